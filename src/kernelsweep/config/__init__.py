@@ -1,0 +1,1 @@
+"""The config file: typed models, loading, settings and command templates."""

@@ -1,0 +1,69 @@
+"""The kinds of value that config keys take, each with its validation."""
+
+import math
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from kernelsweep.config.scalars import Scalar, Value, as_text
+from kernelsweep.config.templates import names_in, split_words, validate_command
+
+T = TypeVar("T")
+
+
+def scalar(value: Any) -> Scalar:
+    if isinstance(value, dict):
+        raise ValueError("expected one value, not a mapping. Text that starts with '{' needs quotes.")
+    if not isinstance(value, str | int | float):
+        raise ValueError("expected one value: text, a number, true or false.")
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a command cannot carry a NUL character. Remove it.")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("the number is too large. Put quotes around it to pass it as text.")
+    return value
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _value(value: Any) -> Value:
+    return [scalar(item) for item in value] if isinstance(value, list) else scalar(value)
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error}). Put '\\' before a literal bracket.") from None
+    return pattern
+
+
+def _template(text: str) -> str:
+    names_in(text)
+    return text
+
+
+def _words(text: str) -> str:
+    split_words(text)
+    return text
+
+
+def _variable_name(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError("an environment variable's name cannot be empty or hold '='.")
+    return name
+
+
+Text = Annotated[str, BeforeValidator(lambda value: as_text(scalar(value)))]
+Words = Annotated[Text, AfterValidator(_words)]
+Template = Annotated[Text, AfterValidator(_template)]
+Command = Annotated[Text, AfterValidator(validate_command)]
+Regex = Annotated[Text, AfterValidator(_regex)]
+Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Template]
+# Pydantic's own float would drop the spelling that the user wrote.
+AnyScalar = Annotated[Scalar, PlainValidator(scalar, json_schema_input_type=Scalar)]
+AnyValue = Annotated[Value, PlainValidator(_value, json_schema_input_type=Value)]
+OneOrMore = Annotated[list[T], BeforeValidator(listed)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -1,0 +1,53 @@
+"""Merges layers of settings: defaults, kernel, flags, axis values, then each one's block for the stage."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Timing, Trace
+
+Block = TypeVar("Block", bound=RunSettings)
+
+_MERGED = ("vars", "env", "build_env")
+_ADDED = ("require", "forbid", "unsupported")
+
+
+@dataclass(frozen=True, eq=False)
+class Layered:
+    common: Settings
+    check: Check | None
+    timing: Timing
+    profile: Profile
+    trace: Trace
+    # Kept apart, because these win over an axis of the same name and the common variables do not.
+    stage_vars: dict[str, dict[str, Any]]
+
+
+def merge_layers(layers: Sequence[Settings]) -> Layered:
+    def blocks(stage: str) -> list[RunSettings]:
+        return [getattr(layer, stage) for layer in layers if stage in layer.model_fields_set]
+
+    def for_stage(kind: type[Block], stage: str) -> Block:
+        return _merge(kind, [*layers, *blocks(stage)])
+
+    return Layered(
+        common=_merge(Settings, layers),
+        check=for_stage(Check, "check") if blocks("check") else None,
+        timing=for_stage(Timing, "timing"),
+        profile=for_stage(Profile, "profile"),
+        trace=for_stage(Trace, "trace"),
+        stage_vars={s: _merge(RunSettings, blocks(s)).vars for s in ("check", "timing", "profile", "trace")},
+    )
+
+
+def _merge(kind: type[Block], layers: Iterable[RunSettings]) -> Block:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name in layer.model_fields_set & kind.model_fields.keys():
+            value = getattr(layer, name)
+            if name in _MERGED:
+                value = merged.get(name, {}) | value
+            elif name in _ADDED:
+                value = merged.get(name, []) + value
+            merged[name] = value
+    return kind.model_construct(**merged)

@@ -1,0 +1,64 @@
+"""From a YAML document to a validated config, with errors that point at the line."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from kernelsweep.config.document import Document
+from kernelsweep.config.models import Config, UnknownKey
+from kernelsweep.errors import ConfigError, KernelsweepError
+
+_PLAIN_WORDS = {
+    "missing": "this key is required.",
+    "too_short": "cannot be empty.",
+    "model_type": "expected a mapping of keys to values.",
+    "dict_type": "expected a mapping of keys to values.",
+}
+
+
+def validate(content: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate({key: v for key, v in content.items() if not key.startswith("x-")})
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = _as_written(first["loc"], content)
+        cause = first.get("ctx", {}).get("error")
+        if isinstance(cause, UnknownKey):
+            where = (*where, cause.key)
+        problem = str(cause) if cause else _PLAIN_WORDS.get(first["type"], f"{first['msg']}.")
+        raise ConfigError(where, problem) from None
+
+
+def _as_written(location: tuple[str | int, ...], content: Any) -> tuple[str | int, ...]:
+    """Drops the list positions and wrappers that validation adds around what the user wrote."""
+    where: list[str | int] = []
+    for step in location:
+        if isinstance(step, int) and isinstance(content, dict) and where[-2:-1] and "matrix" in where[:-1]:
+            step = list(content)[step]
+        if isinstance(content, list) and isinstance(step, int):
+            content = content[step]
+        elif isinstance(content, dict) and step in content:
+            content = content[step]
+        elif isinstance(step, int) or step in ("settings", "args", "[key]"):
+            continue
+        where.append(step)
+    return tuple(where)
+
+
+def override(content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges mappings key by key, as Snakemake does for --config and a second --configfile."""
+    merged = dict(content)
+    for key, value in changes.items():
+        both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = override(merged[key], value) if both_mappings else value
+    return merged
+
+
+@contextmanager
+def errors_located_in(document: Document) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise KernelsweepError(f"{document.locate(error.where)}: {error}") from None

@@ -1,0 +1,212 @@
+"""The config's keys, types and defaults. The JSON schema is generated from these models."""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from kernelsweep.config.fields import (
+    AnyScalar,
+    AnyValue,
+    Command,
+    Environment,
+    OneOrMore,
+    Regex,
+    Seconds,
+    Template,
+    Text,
+    Words,
+    listed,
+    scalar,
+)
+from kernelsweep.errors import suggestion
+from kernelsweep.formats.units import NANOSECONDS
+
+StageName = Literal["build", "check", "timing", "profile", "trace"]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Names that are set aside. Ignoring one would measure something other than what was asked for.
+    unavailable: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        for key in data if isinstance(data, dict) else ():
+            if key in cls.unavailable:
+                raise UnknownKey(key, "this version of kernelsweep does not support the key. Remove it.")
+            if key not in cls.model_fields:
+                raise UnknownKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
+        return data
+
+
+class Region(Model):
+    nvtx: Text | None = None
+    kernel: Regex | None = None
+    profiler: bool = False
+    skip: int = Field(0, ge=0)
+    calls: int = Field(1, ge=1)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.nvtx, self.kernel, self.profiler))) > 1:
+            raise ValueError("give only one of nvtx, kernel and profiler.")
+        return self
+
+
+class RunSettings(Model):
+    """What any stage's block may set."""
+
+    run: Command | None = None
+    prefix: Command | None = None
+    vars: dict[str, AnyValue] = {}
+    env: Environment = {}
+    cwd: Template | None = None
+    timeout: Seconds = 300
+    retries: int = Field(0, ge=0)
+    require: OneOrMore[Regex] = []
+    forbid: OneOrMore[Regex] = []
+    unsupported: OneOrMore[Regex] = []
+    region: Region = Region()
+    batch: bool = False
+
+
+class Check(RunSettings):
+    unavailable = ("sanitizer",)
+    exit_code: bool = False
+
+
+class Timing(RunSettings):
+    unavailable = ("format",)
+    timer: Literal["cupti", "output", "wall"] | None = None
+    pattern: Regex | None = None
+    unit: Text | None = None
+    cases: int | None = Field(None, ge=1)
+    repeats: int = Field(5, ge=1)
+
+    @field_validator("pattern")
+    @classmethod
+    def _has_value_group(cls, pattern: str | None) -> str | None:
+        if pattern is not None and "value" not in re.compile(pattern).groupindex:
+            raise ValueError("needs a group named value, such as (?P<value>[0-9.]+).")
+        return pattern
+
+    @field_validator("unit")
+    @classmethod
+    def _is_time_unit(cls, unit: str | None) -> str | None:
+        if unit is not None and unit not in NANOSECONDS:
+            raise ValueError(f"'{unit}' is not a unit of time. Use ns, us, ms or s.")
+        return unit
+
+
+class Profile(RunSettings):
+    metrics: OneOrMore[Text] = [
+        "dram__bytes.sum",
+        "dram__throughput.avg.pct_of_peak_sustained_elapsed",
+        "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+        "sm__warps_active.avg.pct_of_peak_sustained_active",
+    ]
+    cache_control: Literal["all", "none"] = "all"
+
+
+class Trace(RunSettings):
+    unavailable = ("format",)
+
+
+class Settings(RunSettings):
+    unavailable = ("gpu_count", "processes")
+    device: Literal["cuda", "cpu"] = "cuda"
+    sources: OneOrMore[Template] = []
+    build: OneOrMore[Command] = []
+    build_env: Environment = {}
+    build_timeout: Seconds = 1800
+    needs_headers: OneOrMore[Text] = []
+    check: Check = Check()
+    timing: Timing = Timing()
+    profile: Profile = Profile()
+    trace: Trace = Trace()
+
+
+class Flags(Settings):
+    args: Words = ""
+
+
+class Gpu(Model):
+    match: Regex | None = None
+    arch: Text | None = None
+    resources: dict[str, AnyScalar] = {}
+
+
+class Suite(Model):
+    files: Text | None = None
+    items: dict[str, dict[str, AnyScalar]] | None = Field(None, min_length=1)
+    generate: Command | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.files is None) == (self.items is None):
+            raise ValueError("give either files or items.")
+        if self.generate and self.items is None:
+            raise ValueError("generate needs items, one for each file that it makes.")
+        return self
+
+
+class Compare(Model):
+    baseline: OneOrMore[Annotated[dict[str, AnyScalar], Field(min_length=1)]] = Field(min_length=1)
+    margin: float = Field(0.005, ge=0, lt=1)
+    alpha: float = Field(0.01, gt=0, lt=1)
+    max_blocks: int = Field(40, ge=1)
+    unavailable = ("gate",)
+
+
+class AxisValue(Model):
+    value: AnyScalar
+    settings: Settings | None = None
+
+
+def _axis_values(written: Any) -> list[dict[str, Any]]:
+    if isinstance(written, dict):
+        return [{"value": name, "settings": settings} for name, settings in written.items()]
+    return [{"value": scalar(value)} for value in listed(written)]
+
+
+Axis = Annotated[
+    list[AxisValue],
+    Field(min_length=1),
+    BeforeValidator(_axis_values, json_schema_input_type=AnyValue | dict[str, Settings]),
+]
+
+
+class Experiment(Model):
+    matrix: OneOrMore[dict[str, Axis]] = Field(min_length=1)
+    exclude: OneOrMore[Annotated[dict[str, OneOrMore[AnyScalar]], Field(min_length=1)]] = []
+    stages: Annotated[OneOrMore[StageName], Field(min_length=1)] | None = None
+    compare: Compare | None = None
+
+
+FlagsEntry = Annotated[
+    Flags,
+    BeforeValidator(
+        lambda entry: {"args": entry} if isinstance(entry, str | int | float) else entry,
+        json_schema_input_type=str | Flags,
+    ),
+]
+
+
+class Config(Model):
+    unavailable = ("hooks", "figures", "tables")
+    gpus: dict[str, Gpu] = {}
+    datasets: dict[str, Suite] = {}
+    flags: dict[str, FlagsEntry] = {}
+    defaults: Settings = Settings()
+    kernels: dict[str, Settings] = Field(min_length=1)
+    experiments: dict[str, Experiment] = Field(min_length=1)

@@ -1,0 +1,81 @@
+"""Commands and texts with {placeholders}. Words are split first, so a value stays one word."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from functools import cache
+
+from kernelsweep.config.marks import join_for_shell
+from kernelsweep.config.scalars import Value, as_text
+
+_TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")
+_SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "&", "<", ">", ">>", "2>", "2>&1"})
+
+
+@cache
+def split_words(command: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command))
+    except ValueError as error:
+        raise ValueError(f"cannot be split into words ({error}). Balance its quotes.") from None
+
+
+def validate_command(command: str) -> str:
+    words = split_words(command)
+    if not words:
+        raise ValueError("the command is empty.")
+    for word in words:
+        names_in(word)
+        if word in _SHELL_OPERATORS and not any(f"{q}{word}{q}" in command for q in "'\""):
+            raise ValueError(
+                f"no shell runs, so '{word}' would reach the program as an argument. "
+                "Use a script, `sh -c '...'`, or for a build a list of commands."
+            )
+    return command
+
+
+@cache
+def _parts(text: str) -> tuple[str, ...]:
+    """Literal text at even positions, and placeholder names between them."""
+    parts, position = [""], 0
+    for token in _TOKEN.finditer(text):
+        parts[-1] += text[position : token.start()]
+        position = token.end()
+        if token[0] == "{":
+            raise ValueError(f"'{text}' has a '{{' that is never closed. Write '{{{{' for a literal brace.")
+        if token[1] is None:
+            parts[-1] += token[0][0]
+        else:
+            parts += [token[1], ""]
+    parts[-1] += text[position:]
+    return tuple(parts)
+
+
+def names_in(text: str) -> tuple[str, ...]:
+    return _parts(text)[1::2]
+
+
+@cache
+def names_in_command(command: str) -> frozenset[str]:
+    return frozenset(name for word in split_words(command) for name in names_in(word))
+
+
+def fill_text(text: str, values: Mapping[str, Value]) -> str:
+    """Raises KeyError with the name of a placeholder that has no value."""
+    parts = list(_parts(text))
+    for index in range(1, len(parts), 2):
+        value = values[parts[index]]
+        parts[index] = join_for_shell([*map(as_text, value)]) if isinstance(value, list) else as_text(value)
+    return "".join(parts)
+
+
+def fill_command(command: str, values: Mapping[str, Value]) -> tuple[str, ...]:
+    words: list[str] = []
+    for word in split_words(command):
+        parts = _parts(word)
+        stands_alone = len(parts) == 3 and not parts[0] and not parts[2]
+        if stands_alone and isinstance(items := values[parts[1]], list):
+            words += map(as_text, items)
+        else:
+            words.append(fill_text(word, values))
+    return tuple(words)

@@ -1,0 +1,32 @@
+"""Registers, shared memory and spills, from what `ptxas -v` prints during a build."""
+
+import re
+from typing import Any
+
+_ENTRY = re.compile(r"Compiling entry function '([^']+)' for '([^']+)'")
+_PROPERTIES_OF = re.compile(r"Function properties for (\S+)")
+_FIGURES = {
+    "registers": re.compile(r"Used (\d+) registers"),
+    "shared_memory_bytes": re.compile(r"(\d+) bytes smem"),
+    "stack_bytes": re.compile(r"(\d+) bytes stack frame"),
+    "spill_store_bytes": re.compile(r"(\d+) bytes spill stores"),
+    "spill_load_bytes": re.compile(r"(\d+) bytes spill loads"),
+}
+RESOURCES = tuple(_FIGURES)
+
+
+def read_resources(log: str) -> list[dict[str, Any]]:
+    """One row for each kernel and architecture. ptxas leaves out shared memory where there is none."""
+    kernels: list[dict[str, Any]] = []
+    about_kernel = False
+    for line in log.splitlines():
+        if entry := _ENTRY.search(line):
+            kernels.append({"function": entry[1], "arch": entry[2], **dict.fromkeys(RESOURCES, 0)})
+            about_kernel = True
+        elif function := _PROPERTIES_OF.search(line):
+            about_kernel = bool(kernels) and function[1] == kernels[-1]["function"]
+        elif about_kernel:
+            for name, pattern in _FIGURES.items():
+                if figure := pattern.search(line):
+                    kernels[-1][name] = int(figure[1])
+    return [kernel for kernel in kernels if kernel["registers"]]

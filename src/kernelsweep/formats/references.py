@@ -1,0 +1,71 @@
+"""The other files that a source, script or binary asks for, read without running it."""
+
+import ast
+import re
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*(?:include|include_next|embed)[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
+_QUOTED_DEFINE = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+"([^"\n\0]+\.\w+)"', re.MULTILINE)
+_PATH_LIKE = re.compile(r"[^\s\0\"'`=;:,()<>|&{}$]+")
+
+
+class Import(NamedTuple):
+    module: str
+    # How many dots a relative import starts with.
+    level: int = 0
+
+
+class Linkage(NamedTuple):
+    libraries: list[str]
+    search_folders: list[str]
+
+
+def included_names(source: str) -> list[str]:
+    """Both sides of every #if count, and so does `#define BODY "body.cuh"`."""
+    return _INCLUDE.findall(source) + _QUOTED_DEFINE.findall(source)
+
+
+def imported_modules(source: str) -> list[Import]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        # The program may be written for a newer Python than the one that plans.
+        lines = re.findall(r"^[ \t]*(?:from [\w.]+ )?import [\w., ]*\w", source, re.MULTILINE)
+        return [found for line in lines if line != source for found in imported_modules(line.strip())]
+    imports: list[Import] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [Import(alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = node.module or ""
+            imports.append(Import(package, node.level))
+            imports += [Import(f"{package}.{alias.name}".strip("."), node.level) for alias in node.names]
+    return imports
+
+
+def path_like_words(script: str) -> list[str]:
+    return _PATH_LIKE.findall(script)
+
+
+def linked_libraries(binary: Path) -> Linkage:
+    # Imported here because most projects name no binary, and the import costs 50 ms.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
+
+    linkage = Linkage([], [])
+    try:
+        with binary.open("rb") as file:
+            segments = [s for s in ELFFile(file).iter_segments() if isinstance(s, DynamicSegment)]
+            for tag in (tag for segment in segments for tag in segment.iter_tags()):
+                if needed := getattr(tag, "needed", None):
+                    linkage.libraries.append(needed)
+                elif folders := getattr(tag, "runpath", None) or getattr(tag, "rpath", None):
+                    expanded = re.sub(r"\$\{?ORIGIN\}?", lambda _: str(binary.resolve().parent), folders)
+                    linkage.search_folders.extend(expanded.split(":"))
+    except (ELFError, OSError):
+        pass  # Not loadable either, and its own content is in the key.
+    return linkage

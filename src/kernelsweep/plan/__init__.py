@@ -1,0 +1,1 @@
+"""From a config to cells, keys and the jobs that are due."""

@@ -1,0 +1,1 @@
+"""The workers that build and measure."""

@@ -1,0 +1,80 @@
+"""A paired test that may be looked at after every block.
+
+It bets that the blocks' log ratios are not symmetric about a candidate value. If they are, the wealth is a
+martingale, and the chance that it ever reaches 2 / alpha on either side is at most alpha (Ramdas, Ruf,
+Larsson and Koolen, arXiv:2009.03167). The values that are not rejected form the interval.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+from kernelsweep.stats.location import interquartile_mean
+
+_STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
+_MAD_TO_DEVIATION = 1.4826
+_SMALLEST_SCALE = 1e-6
+_TOLERANCE = 1e-7
+
+
+class PairedTest:
+    def __init__(self, times: Sequence[float], baseline_times: Sequence[float], alpha: float) -> None:
+        self.time = interquartile_mean(times)
+        self.baseline_time = interquartile_mean(baseline_times)
+        self.speedup = self.baseline_time / self.time
+        self._ratios = [math.log(base / time) for time, base in zip(times, baseline_times, strict=True)]
+        # A bet may depend on earlier blocks only.
+        self._scales = [_scale(self._ratios[:block]) for block in range(len(self._ratios))]
+        self._threshold = 2 / alpha
+
+    def verdict(self, margin: float) -> str:
+        upper, lower = math.log1p(margin), -math.log1p(margin)
+        if self._lies_beyond(upper, +1):
+            return "faster"
+        if self._lies_beyond(lower, -1):
+            return "slower"
+        return "same" if self._lies_beyond(lower, +1) and self._lies_beyond(upper, -1) else "unclear"
+
+    def interval(self) -> tuple[float, float] | None:
+        """None while there are too few blocks to rule out any speedup."""
+        ends = [*self._ratios, math.log(self.speedup)]
+        reach = 1 + max(self._scales)
+        below, above = min(ends) - reach, max(ends) + reach
+        if not self._lies_beyond(below, +1):
+            return None
+        return math.exp(self._bound(below, above, +1)), math.exp(self._bound(above, below, -1))
+
+    def _lies_beyond(self, candidate: float, side: int) -> bool:
+        # The interval always holds the estimate, so a verdict never contradicts the speedup beside it.
+        if side * (math.log(self.speedup) - candidate) <= 0:
+            return False
+        gains = [
+            max(-1.0, min(1.0, side * (ratio - candidate) / scale))
+            for ratio, scale in zip(self._ratios, self._scales, strict=True)
+        ]
+        wealth = sum(math.prod(1 + stake * gain for gain in gains) for stake in _STAKES) / len(_STAKES)
+        return wealth >= self._threshold
+
+    def _bound(self, rejected: float, kept: float, side: int) -> float:
+        while abs(kept - rejected) > _TOLERANCE:
+            middle = (rejected + kept) / 2
+            if self._lies_beyond(middle, side):
+                rejected = middle
+            else:
+                kept = middle
+        return rejected
+
+
+def _scale(ratios: Sequence[float]) -> float:
+    if not ratios:
+        return _SMALLEST_SCALE
+    centre = median(ratios)
+    return max(_SMALLEST_SCALE, _MAD_TO_DEVIATION * median(abs(ratio - centre) for ratio in ratios))
+
+
+def is_settled(blocks: dict[str, list[list[float]]], alpha: float, margin: float, max_blocks: int) -> bool:
+    """Whether every case has a verdict, or has used up its blocks."""
+    return all(
+        len(times) >= max_blocks or PairedTest(times, baseline_times, alpha).verdict(margin) != "unclear"
+        for times, baseline_times in blocks.values()
+    )

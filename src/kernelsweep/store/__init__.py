@@ -1,0 +1,1 @@
+"""Records, journals, job files and where they live."""

@@ -1,0 +1,39 @@
+"""Where things live, relative to the project folder."""
+
+from pathlib import Path
+
+RESULTS = Path("results")
+RAW = RESULTS / "raw"
+BUILDS = RESULTS / "builds"
+PARTS = RESULTS / "parts"
+WORK = RESULTS / "work"
+CELL_LOGS = RESULTS / "logs" / "cells"
+MANIFEST = WORK / "plan.json"
+JOBS = WORK / "jobs"
+NOTICES = WORK / "notices"
+DIGESTS = WORK / "digests.json"
+LOCK = WORK / "lock"
+
+STAGES = ("build", "check", "timing", "profile", "trace")
+RUN_STAGES = STAGES[1:]
+
+
+# A batch is named "<stage>/<unique name>".
+def raw_file(batch: str) -> Path:
+    return RAW / f"{batch}.jsonl"
+
+
+def job_file(batch: str) -> Path:
+    return JOBS / f"{batch}.pickle"
+
+
+def notice_file(batch: str) -> Path:
+    return NOTICES / f"{batch}.jsonl"
+
+
+def records_part(batch: str) -> Path:
+    return PARTS / f"{batch}.records.parquet"
+
+
+def details_part(batch: str) -> Path:
+    return PARTS / f"{batch}.details.parquet"

@@ -1,0 +1,169 @@
+"""What the planner hands to a worker."""
+
+import pickle
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernelsweep.store.atomic import write_atomically
+
+
+class Tool(NamedTuple):
+    """A program from outside the project, whose version a result depends on."""
+
+    name: str
+    search_path: str | None = None
+
+
+@dataclass(frozen=True)
+class GpuModel:
+    label: str | None
+    pattern: str
+    arch: str | None
+
+    def matches(self, name: str) -> bool:
+        # Whole words only: A10 is not an A100, and H200 is not a GH200.
+        return bool(re.search(rf"(?<![a-z0-9])(?:{self.pattern})(?![a-z0-9])", name, re.IGNORECASE))
+
+
+@dataclass(frozen=True, eq=False)
+class Files:
+    """The files that a key covers: absolute path to content digest, and one digest for them all."""
+
+    digests: dict[str, str]
+    digest: str
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A cell's dataset: a file of the user's, or the output of a generator."""
+
+    path: str
+    identity: str
+    files: Files | None = None
+    generator: "Build | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    key: str
+    title: str
+    commands: tuple[tuple[str, ...], ...]
+    files: Files
+    timeout: float
+    env: dict[str, str] = field(default_factory=dict)
+    tools: tuple[Tool, ...] = ()
+    headers: tuple[str, ...] = ()
+    # Set where the build runs in a private copy of its files: the folder in the project that it stands for.
+    private_cwd: str | None = None
+    makes_out: bool = True
+    data: Data | None = None
+
+
+class Region(NamedTuple):
+    nvtx: str | None = None
+    kernel: str | None = None
+    profiler: bool = False
+    skip: int = 0
+    calls: int = 1
+
+
+class Patterns(NamedTuple):
+    require: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One stage of one cell."""
+
+    key: str
+    stage: str
+    prefix: tuple[str, ...]
+    command: tuple[str, ...]
+    env: dict[str, str]
+    cwd: str
+    patterns: Patterns
+    region: Region
+    options: dict[str, Any]
+    timeout: float
+    retries: int
+    gpu: GpuModel | None
+    build: Build | None
+    data: Data | None
+    files: Files
+    tools: tuple[Tool, ...]
+    # Both None outside a batch. Batch cells with the same `process` may share one.
+    params: dict[str, Any] | None
+    process: str | None
+
+    @property
+    def builds(self) -> list[Build]:
+        generator = self.data.generator if self.data else None
+        return [build for build in (generator, self.build) if build]
+
+    @property
+    def uses_cupti(self) -> bool:
+        return self.stage == "trace" or self.options.get("timer") == "cupti"
+
+
+class Criterion(NamedTuple):
+    alpha: float
+    margin: float
+    max_blocks: int
+
+
+@dataclass(eq=False)
+class Comparison:
+    key: str
+    cell: Run
+    baseline: Run
+    criteria: set[Criterion]
+
+
+@dataclass
+class Contest:
+    """Arms that are timed in the same blocks: comparisons, and runs that need a time in any case."""
+
+    comparisons: list[Comparison] = field(default_factory=list)
+    alone: list[Run] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for pair in self.comparisons for run in (pair.cell, pair.baseline)] + self.alone
+
+
+@dataclass
+class Job:
+    batch: str
+    # The batches of this run that must finish first.
+    after: list[str] = field(default_factory=list)
+    builds: list[Build] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    gpu: GpuModel | None = None
+    tracer: Build | None = None
+    # For a run's key, the checks still to be made, of which one must pass.
+    gates: dict[str, set[str]] = field(default_factory=dict)
+    # New records are dated after this, so that they win even over a machine whose clock is ahead.
+    not_before_ns: int = 0
+    commit: str | None = None
+
+    @property
+    def stage(self) -> str:
+        return self.batch.partition("/")[0]
+
+    @property
+    def all_runs(self) -> list[Run]:
+        return self.runs + [run for contest in self.contests for run in contest.runs]
+
+
+def write_job(job: Job, path: Path) -> None:
+    write_atomically(path, pickle.dumps(job))
+
+
+def read_job(path: Path) -> Job:
+    job: Job = pickle.loads(path.read_bytes())
+    return job

@@ -1,0 +1,49 @@
+"""Content digests of files and of values."""
+
+import hashlib
+import json
+import os
+import time
+from pathlib import Path
+
+from kernelsweep.store.atomic import write_atomically
+
+# File systems round timestamps, so a file this fresh could change again and keep its own.
+_SETTLED_NS = 3_000_000_000
+
+
+def digest_value(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def digest_file(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+class FileDigests:
+    """Reads a file again unless its ctime is unchanged, which no editor, `touch` or `cp -p` can fake."""
+
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._changed = False
+        try:
+            self._known: dict[str, list[str]] = json.loads(cache.read_bytes())
+        except (OSError, ValueError):
+            self._known = {}
+
+    def of(self, path: str) -> str:
+        status = os.stat(path)
+        signature = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if (known := self._known.get(path)) and known[0] == signature:
+            return known[1]
+        settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+        digest = digest_file(path)
+        if settled:
+            self._known[path] = [signature, digest]
+            self._changed = True
+        return digest
+
+    def save(self) -> None:
+        if self._changed:
+            write_atomically(self._cache, json.dumps(self._known).encode())

@@ -1,0 +1,81 @@
+"""The versions of tools and hardware that a result depends on. They stay out of keys: a laptop cannot see them."""
+
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.store.work import Run, Tool
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from kernelsweep.tools.digests import digest_file
+from kernelsweep.tools.nvml import Device
+from kernelsweep.tools.process import output_of
+
+CPU = Tool("cpu")
+
+_COMPILER = re.compile(r"(.*-)?(nvcc|nvc\+\+|nvc|gcc|g\+\+|cc|c\+\+|clang|clang\+\+|gfortran|mpicc|mpicxx)(-[0-9.]+)?")
+_INTERPRETER = re.compile(r"python[0-9.]*")
+
+
+def is_compiler(program: str) -> bool:
+    return bool(_COMPILER.fullmatch(os.path.basename(program)))
+
+
+def is_python(program: str) -> bool:
+    return bool(_INTERPRETER.fullmatch(os.path.basename(program)))
+
+
+@cache
+def locate(tool: Tool) -> str | None:
+    if os.path.isabs(tool.name):
+        return tool.name if os.path.isfile(tool.name) else None
+    return shutil.which(tool.name, path=tool.search_path)
+
+
+@cache
+def version_of(tool: Tool) -> str | None:
+    if tool == CPU:
+        return cpu_model()
+    if (path := locate(tool)) is None:
+        return None
+    # Only programs that are known to take --version are run. Any other is known by its content.
+    if (is_compiler(path) or is_python(path)) and (printed := _printed_version(path)):
+        return printed
+    return digest_file(path) if os.access(path, os.R_OK) else None
+
+
+def versions_of(tools: Iterable[Tool]) -> dict[str, str]:
+    return {tool.name: version for tool in tools if (version := version_of(tool))}
+
+
+def measuring_versions(run: Run, device: Device | None) -> dict[str, str]:
+    """What a run depends on besides its build."""
+    versions = versions_of(run.tools)
+    if run.gpu and device:
+        versions |= {"gpu": device.name, "driver": device.driver}
+    if run.uses_cupti and (cupti := find_cupti()):
+        versions["cupti"] = cupti.version
+    if run.stage == "profile" and (ncu := find_ncu()) and (printed := _printed_version(ncu)):
+        versions["ncu"] = printed
+    return versions
+
+
+def any_differs(recorded: Mapping[str, str], current: Mapping[str, str]) -> bool:
+    return any(recorded.get(name, version) != version for name, version in current.items())
+
+
+@cache
+def cpu_model() -> str:
+    description = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
+    model = re.search(r"^(?:model name|CPU part)\s*: (.+)", description, re.MULTILINE)
+    return model[1] if model else platform.machine()
+
+
+@cache
+def _printed_version(path: str) -> str | None:
+    lines = (output_of([path, "--version"]) or "").splitlines()
+    with_version = [line.strip() for line in lines if re.search(r"\d\.\d", line)]
+    return "; ".join(with_version or lines[:1]) or None
