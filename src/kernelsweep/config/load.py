@@ -34,12 +34,11 @@ def validate(content: Mapping[str, Any]) -> Config:
 def _as_written(location: tuple[str | int, ...], content: Any) -> tuple[str | int, ...]:
     """Drops the list positions and wrappers that validation adds around what the user wrote."""
     where: list[str | int] = []
-    for step in location:
-        if isinstance(step, int) and isinstance(content, dict) and where[-2:-1] and "matrix" in where[:-1]:
+    for position, step in enumerate(location):
+        # An axis that maps names to settings is validated as a list.
+        if isinstance(step, int) and isinstance(content, dict) and location[position + 1 :][:1] == ("settings",):
             step = list(content)[step]
-        if isinstance(content, list) and isinstance(step, int):
-            content = content[step]
-        elif isinstance(content, dict) and step in content:
+        if isinstance(step, int) if isinstance(content, list) else isinstance(content, dict) and step in content:
             content = content[step]
         elif isinstance(step, int) or step in ("settings", "args", "[key]"):
             continue

@@ -53,8 +53,8 @@ class Region(Model):
     nvtx: Text | None = None
     kernel: Regex | None = None
     profiler: bool = False
-    skip: int = Field(0, ge=0)
-    calls: int = Field(1, ge=1)
+    skip: int = Field(default=0, ge=0)
+    calls: int = Field(default=1, ge=1)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -72,7 +72,7 @@ class RunSettings(Model):
     env: Environment = {}
     cwd: Template | None = None
     timeout: Seconds = 300
-    retries: int = Field(0, ge=0)
+    retries: int = Field(default=0, ge=0)
     require: OneOrMore[Regex] = []
     forbid: OneOrMore[Regex] = []
     unsupported: OneOrMore[Regex] = []
@@ -90,8 +90,8 @@ class Timing(RunSettings):
     timer: Literal["cupti", "output", "wall"] | None = None
     pattern: Regex | None = None
     unit: Text | None = None
-    cases: int | None = Field(None, ge=1)
-    repeats: int = Field(5, ge=1)
+    cases: int | None = Field(default=None, ge=1)
+    repeats: int = Field(default=5, ge=1)
 
     @field_validator("pattern")
     @classmethod
@@ -148,7 +148,7 @@ class Gpu(Model):
 
 class Suite(Model):
     files: Text | None = None
-    items: dict[str, dict[str, AnyScalar]] | None = Field(None, min_length=1)
+    items: dict[str, dict[str, AnyScalar]] | None = Field(default=None, min_length=1)
     generate: Command | None = None
 
     @model_validator(mode="after")
@@ -162,9 +162,9 @@ class Suite(Model):
 
 class Compare(Model):
     baseline: OneOrMore[Annotated[dict[str, AnyScalar], Field(min_length=1)]] = Field(min_length=1)
-    margin: float = Field(0.005, ge=0, lt=1)
-    alpha: float = Field(0.01, gt=0, lt=1)
-    max_blocks: int = Field(40, ge=1)
+    margin: float = Field(default=0.005, ge=0, lt=1)
+    alpha: float = Field(default=0.01, gt=0, lt=1)
+    max_blocks: int = Field(default=40, ge=1)
     unavailable = ("gate",)
 
 

@@ -47,7 +47,7 @@ def imported_modules(source: str) -> list[Import]:
 
 
 def path_like_words(script: str) -> list[str]:
-    return _PATH_LIKE.findall(script)
+    return _PATH_LIKE.findall(re.sub(r"\$\w+", " ", script))
 
 
 def linked_libraries(binary: Path) -> Linkage:

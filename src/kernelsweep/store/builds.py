@@ -1,6 +1,7 @@
 """The folders that hold built programs and generated datasets. They are a cache: raw results outlive them."""
 
 import json
+import shutil
 from pathlib import Path
 
 from kernelsweep.store import layout
@@ -16,6 +17,12 @@ class BuildFolder:
     def copy_of(self, original: Path | str) -> Path:
         """A path's place in the private copy. Whole paths are mirrored, so `../` keeps its meaning."""
         return self.path / "copy" / Path(original).relative_to("/")
+
+    def clear(self) -> None:
+        # The stamp goes first, so that a kill cannot leave half a build that counts as whole.
+        self._stamp.unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.path.mkdir(parents=True, exist_ok=True)
 
     def mark_built(self, tools: dict[str, str], makes_out: bool) -> None:
         stamp = {"path": str(self.path), "tools": tools, "makes_out": makes_out}

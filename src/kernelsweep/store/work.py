@@ -150,6 +150,8 @@ class Job:
     # New records are dated after this, so that they win even over a machine whose clock is ahead.
     not_before_ns: int = 0
     commit: str | None = None
+    # The user's own values of the variables that Snakemake overwrites in a job. None means unset.
+    thread_limits: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def stage(self) -> str:

@@ -1,0 +1,8 @@
+include: "workflow/Snakefile"
+
+
+# An included file's rules cannot be the default target.
+rule default:
+    default_target: True
+    input:
+        rules.all.input,

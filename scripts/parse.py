@@ -1,0 +1,8 @@
+"""Turns one raw file into its Parquet parts: parse.py BATCH"""
+
+import sys
+from pathlib import Path
+
+from kernelsweep.analysis.parts import parse_batch
+
+parse_batch(Path.cwd(), sys.argv[1])

@@ -1,0 +1,76 @@
+"""Joins a planned cell with its results, and hides every time that a failed build or check puts in doubt."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernelsweep.analysis.parts import Result, Results
+from kernelsweep.store.layout import RUN_STAGES
+
+WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
+
+
+@dataclass(eq=False)
+class CellResults:
+    # The cell's entry in the plan file.
+    entry: dict[str, Any]
+    stages: dict[str, Result] = field(default_factory=dict)
+    # For each baseline, in order, the comparison that may be shown, or None.
+    comparisons: list[Result | None] = field(default_factory=list)
+
+    @property
+    def first_problem(self) -> tuple[str, Result] | None:
+        return next(((stage, r) for stage, r in self.stages.items() if r.status in WENT_WRONG), None)
+
+    def measured(self, stage: str) -> Result | None:
+        """A kernel that gave a wrong answer in any stage has no time in any other."""
+        result = self.stages.get(stage)
+        is_wrong = any(other.status == "wrong" for other in self.stages.values())
+        return result if result and result.status == "ok" and not is_wrong else None
+
+
+def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellResults]:
+    cells = [CellResults(entry, _stages(entry, results)) for entry in entries]
+    for cell in cells:
+        for versus in cell.entry["baselines"]:
+            own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
+            is_usable = (
+                own
+                and comparison
+                and cells[versus["row"]].measured("timing")
+                # The cell may since have been timed alone, under another compiler or driver.
+                and all(comparison.tools.get(name, version) == version for name, version in own.tools.items())
+            )
+            cell.comparisons.append(comparison if is_usable else None)
+    return cells
+
+
+def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
+    stages: dict[str, Result] = {}
+    if build := _build_result(entry, results):
+        stages["build"] = build
+    for stage in (stage for stage in RUN_STAGES if stage in entry["stages"]):
+        key = entry["runs"].get(stage)
+        blocker = next((s for s in ("build", "check") if s in stages and stages[s].status in WENT_WRONG), None)
+        if stage == "check" and key is None:
+            stages[stage] = Result("unchecked")
+        elif blocker:
+            stages[stage] = Result("skipped", f"the {blocker} went wrong")
+        else:
+            notices = (results.notices.get(k) for k in (key, entry["build"], entry["generator"]))
+            earlier = stages["check"].reason if "check" in stages else None
+            reason = entry["unavailable"].get(stage) or next(filter(None, notices), earlier or "not measured")
+            stages[stage] = results.newest.get(key) or Result("skipped", reason)
+    return stages
+
+
+def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
+    def stored(key: str | None) -> Result | None:
+        from_elsewhere = None if entry["can_measure"] else results.newest_good.get(key or "")
+        return from_elsewhere or results.newest.get(key or "")
+
+    if (generated := stored(entry["generator"])) and generated.status != "ok":
+        return Result(generated.status, f"generating the dataset: {generated.reason}", generated.key, log=generated.log)
+    if entry["build"] is None:
+        return None
+    reason = entry["unavailable"].get("build") or results.notices.get(entry["build"]) or "not built"
+    return stored(entry["build"]) or Result("skipped", reason)

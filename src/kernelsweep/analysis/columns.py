@@ -1,0 +1,66 @@
+"""The order and types of the tables' columns. They are the same whether or not anything was measured."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from kernelsweep.analysis.reductions import Row
+from kernelsweep.config.scalars import as_text
+from kernelsweep.formats.ptxas import RESOURCES
+from kernelsweep.store.layout import STAGES
+
+_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
+
+COMPARISON: dict[str, Any] = {
+    "baseline": _TEXT,
+    **dict.fromkeys(("baseline_time_ns", "speedup", "speedup_low", "speedup_high"), _REAL),
+    "verdict": _TEXT,
+    "blocks": _WHOLE,
+}
+COMPARISONS = {"case": _TEXT, "time_ns": _REAL, **COMPARISON}
+SUMMARY: dict[str, Any] = {
+    **dict.fromkeys(("case", *(f"{stage}_status" for stage in STAGES), "status", "reason", "log"), _TEXT),
+    "time_ns": _REAL,
+    "timer": _TEXT,
+    "cache": _TEXT,
+    **COMPARISON,
+    "ncu_time_ns": _REAL,
+    "trace_time_ns": _REAL,
+    "calls": _WHOLE,
+    **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), _REAL),
+    **dict.fromkeys(("trace_kernel_ns", "trace_copy_bytes"), _REAL),
+    **dict.fromkeys(RESOURCES, _WHOLE),
+    **dict.fromkeys(("gpu_name", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"), _TEXT),
+    "measured_at": pa.timestamp("ms", tz="UTC"),
+}
+
+
+def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """One row for each cell: its experiment, axes and dataset attributes, typed as written."""
+    names = dict.fromkeys(name for entry in entries for name in entry["columns"])
+    return pa.table({name: _typed_as_written(name, entries) for name in names})
+
+
+def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
+    """Columns beyond `types` are ncu's metrics."""
+    metrics = sorted({name for row in rows for name in row.keys() - types.keys()})
+    return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, _REAL)}))
+
+
+def beside_identity(identity: pa.Table, cells: Sequence[int], table: pa.Table) -> pa.Table:
+    """Where a user's axis has the name of one of our columns, ours gives way."""
+    joined = identity.take(pa.array(cells, _WHOLE))
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        joined = joined.append_column(f"kernelsweep_{name}" if name in identity.column_names else name, column)
+    return joined
+
+
+def _typed_as_written(name: str, entries: Sequence[Mapping[str, Any]]) -> pa.Array:
+    values = [entry["columns"].get(name) for entry in entries]
+    types = {type(value) for value in values if value is not None}
+    largest = max((abs(value) for value in values if type(value) is int), default=0)
+    if types == {bool} or (types == {int} and largest < 2**63) or (float in types <= {int, float} and largest < 2**53):
+        return pa.array(values)
+    texts = (v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True))
+    return pa.array([text and text.encode(errors="replace").decode() for text in texts], _TEXT)

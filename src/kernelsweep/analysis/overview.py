@@ -1,0 +1,127 @@
+"""The short table and the list of failures with which a run ends."""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from kernelsweep.analysis.cell_results import WENT_WRONG, CellResults
+from kernelsweep.analysis.reductions import Row
+from kernelsweep.config.scalars import as_text
+
+_MOST_LINES = 16
+
+
+class Line(NamedTuple):
+    cell: CellResults
+    row: Row
+
+    @property
+    def axes(self) -> dict[str, str]:
+        entry = self.cell.entry
+        values = {**entry["columns"], **entry["spellings"], "case": self.row["case"]}
+        return {
+            name: as_text(value)
+            for name, value in values.items()
+            if value is not None and name not in ("experiment", "suite") and not name.startswith("dataset_")
+        }
+
+
+def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
+    console = Console(file=(text := io.StringIO()), width=160, markup=False, emoji=False, highlight=False)
+    experiments = defaultdict(list)
+    for line in lines:
+        experiments[line.cell.entry["columns"]["experiment"]].append(line)
+    for name, members in experiments.items():
+        statuses = Counter(line.row["status"] for line in members)
+        console.print(f"\n{name}: {_counted(statuses)}")
+        if any(line.row.get("time_ns") for line in members):
+            _print_times(console, members, _compared_axes(cells, members))
+        notes = Counter(line.row["reason"] for line in members if line.row["status"] not in WENT_WRONG)
+        notes["never checked: the kernel has no check block"] = sum(
+            line.row.get("check_status") == "unchecked" for line in members
+        )
+        for note, count in [(note, count) for note, count in notes.most_common() if note and count][:4]:
+            console.print(f"  {count} x {note}", soft_wrap=True)
+    _print_failures(console, [line for line in lines if line.row["status"] in WENT_WRONG])
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()) + "\n"
+
+
+def _compared_axes(cells: Sequence[CellResults], lines: Sequence[Line]) -> set[str]:
+    """The axes on which a cell differs from its baseline."""
+    compared = set()
+    for line in lines:
+        for versus in line.cell.entry["baselines"][:1]:
+            baseline = cells[versus["row"]].entry["columns"]
+            compared |= {name for name, value in line.cell.entry["columns"].items() if baseline.get(name) != value}
+    return compared
+
+
+def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) -> None:
+    axes = [line.axes for line in lines]
+    names = list(dict.fromkeys(name for each in axes for name in each))
+    varying = [name for name in names if name == "kernel" or len({each.get(name) for each in axes}) > 1]
+    one_by_one = len(lines) <= _MOST_LINES // 2
+    shown = [name for name in varying if one_by_one or name in {"kernel", "flags", "gpu", *compared}]
+    series: dict[tuple[str, ...], dict[tuple[str, ...], Row]] = defaultdict(dict)
+    for line, each in zip(lines, axes, strict=True):
+        position = tuple(each.get(name, "") for name in varying if name not in shown)
+        series[tuple(each.get(name, "") for name in shown)][position] = line.row
+    # Means over different cells cannot be set side by side.
+    timed = [{position for position, row in rows.items() if row.get("time_ns")} for rows in series.values()]
+    shared = set.intersection(*filter(None, timed))
+
+    table = Table(*shown, "ok", "time", "speedup", "verdict", box=box.SIMPLE_HEAD, show_edge=False)
+    for column in table.columns[len(shown) : -1]:
+        column.justify = "right"
+    for label, rows in list(series.items())[:_MOST_LINES]:
+        in_mean = [row for position, row in rows.items() if position in shared]
+        time, speedup = _mean(in_mean, "time_ns"), _mean(in_mean, "speedup")
+        verdicts = Counter(row["verdict"] for row in rows.values() if row.get("verdict"))
+        table.add_row(
+            *label,
+            f"{sum(row['status'] == 'ok' for row in rows.values())}/{len(rows)}",
+            _duration(time) if time else "",
+            f"{speedup:.3f}x" if speedup else "",
+            "".join(verdicts) if len(rows) == 1 else _counted(verdicts),
+        )
+    console.print(table)
+    if len(series) > _MOST_LINES:
+        console.print(f"  and {len(series) - _MOST_LINES} more lines")
+    if baseline := next((line.row["baseline"] for line in lines if line.row.get("baseline")), None):
+        console.print(f"  Speedups are over {baseline}.")
+    if shown != varying:
+        console.print(f"  Geometric means over the {len(shared)} cells that all the timed lines share.")
+
+
+def _print_failures(console: Console, failures: Sequence[Line]) -> None:
+    # Cells that an input rules out are expected, and must not push real faults off the list.
+    ordered = sorted(failures, key=lambda line: line.row["status"] == "unsupported")
+    if failures:
+        console.print(f"\nWent wrong ({len(failures)}):")
+    for line in ordered[:_MOST_LINES]:
+        cell = " ".join(f"{name}={value}" for name, value in line.axes.items())
+        console.print(
+            f"  {line.row['status']}: {cell}\n    {line.row['reason']}\n    {line.row['log']}", soft_wrap=True
+        )
+    if len(failures) > _MOST_LINES:
+        console.print(f"  and {len(failures) - _MOST_LINES} more: see the summary's columns status, reason and log")
+
+
+def _mean(rows: Sequence[Row], column: str) -> float | None:
+    values = [row[column] for row in rows if row.get(column)]
+    return geometric_mean(values) if values and len(values) == len(rows) else None
+
+
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def _duration(time_ns: float) -> str:
+    scale, unit = next(pair for pair in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if time_ns >= pair[0])
+    return f"{time_ns / (scale or 1):.4g} {unit}"

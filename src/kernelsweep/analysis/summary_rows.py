@@ -1,0 +1,78 @@
+"""The summary's rows, one for each cell and case, and those of the comparisons table."""
+
+import json
+from datetime import UTC, datetime
+
+from kernelsweep.analysis.cell_results import CellResults
+from kernelsweep.analysis.parts import Result
+from kernelsweep.analysis.reductions import Row
+from kernelsweep.stats.sequential import PairedTest
+from kernelsweep.store import layout
+
+
+def cases_of(cell: CellResults) -> list[str]:
+    timing = cell.measured("timing")
+    return list(timing.figures["times"]) if timing else [""]
+
+
+def comparison_rows(cell: CellResults, case: str) -> list[Row]:
+    """One for each baseline. Both times come from the same blocks."""
+    timing = cell.measured("timing")
+    rows = []
+    for versus, comparison in zip(cell.entry["baselines"], cell.comparisons, strict=True):
+        row = {"case": case or None, "baseline": versus["label"], "time_ns": timing and timing.figures["times"][case]}
+        if timing and versus["key"] is None:
+            row |= {"baseline_time_ns": row["time_ns"], "speedup": 1.0}
+        elif comparison and case in comparison.blocks:
+            times, baseline_times = comparison.blocks[case]
+            test = PairedTest(times, baseline_times, versus["alpha"])
+            low, high = test.interval() or (None, None)
+            row |= {"time_ns": test.time, "baseline_time_ns": test.baseline_time, "speedup": test.speedup}
+            row |= {"speedup_low": low, "speedup_high": high, "verdict": test.verdict(versus["margin"])}
+            row["blocks"] = len(times)
+        rows.append(row)
+    return rows
+
+
+def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
+    row: Row = {"case": case or None, **{f"{stage}_status": result.status for stage, result in cell.stages.items()}}
+    row |= _overall_status(cell)
+    if build := cell.stages.get("build"):
+        row |= build.figures
+    if timing := cell.measured("timing"):
+        row |= {"time_ns": timing.figures["times"][case], "timer": cell.entry["timer"]}
+        row |= {"cache": timing.figures["cache"], "calls": timing.figures["calls"]}
+    # A profile or trace covers the whole process, and would be wrong beside any one of several cases.
+    if len(cases_of(cell)) == 1:
+        for result in filter(None, (cell.measured("profile"), cell.measured("trace"))):
+            row |= result.figures
+    return row | (comparisons[0] if comparisons else {}) | _provenance(cell)
+
+
+def log_path(stage: str, result: Result) -> str:
+    return str(layout.CELL_LOGS / f"{stage}-{result.key[:16]}.log")
+
+
+def _overall_status(cell: CellResults) -> Row:
+    if problem := cell.first_problem:
+        stage, result = problem
+        return {"status": result.status, "reason": f"{stage}: {result.reason}", "log": log_path(stage, result)}
+    skipped = [(stage, result.reason) for stage, result in cell.stages.items() if result.status == "skipped"]
+    if any(result.status == "ok" for stage, result in cell.stages.items() if stage != "build"):
+        return {"status": "ok", "reason": f"{skipped[0][0]} skipped: {skipped[0][1]}" if skipped else None}
+    return {"status": "skipped", "reason": skipped[0][1] if skipped else "no stage that runs the kernel was asked for"}
+
+
+def _provenance(cell: CellResults) -> Row:
+    """That of the time shown, or else of the first stage that ran."""
+    stages = (cell.stages.get(stage) for stage in ("timing", "check", "profile", "trace", "build"))
+    stored = [result for result in (*cell.comparisons[:1], *stages) if result and result.created_ns]
+    if not stored:
+        return {}
+    tools = {name: version for result in reversed(stored) for name, version in result.tools.items()}
+    row: Row = {name: stored[0].origin.get(name) for name in ("gpu_name", "driver", "host", "cpu", "commit")}
+    row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": tools.pop("cupti", None)}
+    others = {name: version for name, version in tools.items() if name not in ("gpu", "driver", "cpu")}
+    row["tools"] = json.dumps(others, sort_keys=True) if others else None
+    row["measured_at"] = datetime.fromtimestamp(stored[0].created_ns // 10**9, UTC)
+    return row

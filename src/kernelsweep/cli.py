@@ -1,0 +1,43 @@
+"""The `kernelsweep` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import NoReturn
+
+from kernelsweep import __version__
+from kernelsweep.rule_inputs import RERUN_VARIABLE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="kernelsweep", description="Build, check, time, profile and trace kernels.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("run", add_help=False, help="run the workflow here; takes Snakemake's arguments")
+    rerun = commands.add_parser("rerun", help="measure the matching cells again")
+    rerun.add_argument("selection", nargs="*", metavar="AXIS=VALUE", help="without any, every cell")
+    arguments, for_snakemake = parser.parse_known_args()
+    if arguments.command == "rerun":
+        selection = defaultdict(list)
+        for item in arguments.selection:
+            axis, equals, value = item.partition("=")
+            if not equals:
+                rerun.error(f"'{item}' is not AXIS=VALUE, such as kernel=rowsplit")
+            selection[axis].append(value)
+        os.environ[RERUN_VARIABLE] = json.dumps(selection)
+    _run_snakemake(for_snakemake)
+
+
+def _run_snakemake(arguments: list[str]) -> NoReturn:
+    package = Path(__file__).parent
+    # A wheel holds the workflow inside the package; a checkout has it beside src/.
+    home = package if (package / "workflow").is_dir() else package.parents[1]
+    options = ["--snakefile", str(home / "workflow/Snakefile"), "--workflow-profile", str(home / "profiles/default")]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *options, *arguments])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Each cell with its build, its runs, its baselines, and what this machine cannot do for it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelsweep.config.models import Compare, Config
+from kernelsweep.errors import ConfigError
+from kernelsweep.plan import machine
+from kernelsweep.plan.baselines import baseline_label, match_baselines
+from kernelsweep.plan.matrix import Cell
+from kernelsweep.plan.recipes import Recipes, comparison_key
+from kernelsweep.store.layout import RUN_STAGES
+from kernelsweep.store.work import Build, Criterion, Run
+
+
+class Versus(NamedTuple):
+    label: str
+    baseline: "CellPlan"
+    # None on the baseline's own row.
+    key: str | None
+    criterion: Criterion
+
+
+@dataclass(eq=False, slots=True)
+class CellPlan:
+    cell: Cell
+    build: Build | None
+    runs: dict[str, Run] = field(default_factory=dict)
+    # By stage, why it cannot run on this machine.
+    unavailable: dict[str, str] = field(default_factory=dict)
+    baselines: list[Versus] = field(default_factory=list)
+
+    @property
+    def generator(self) -> Build | None:
+        users: list[Run | Build | None] = [*self.runs.values(), self.build]
+        return next((user.data.generator for user in users if user and user.data), None)
+
+    @property
+    def can_measure(self) -> bool:
+        """True too for a cell that asks only for its build."""
+        return not self.runs or any(stage not in self.unavailable for stage in self.runs)
+
+
+def plan_cells(config: Config, cells: dict[str, list[Cell]], recipes: Recipes, root: Path) -> list[CellPlan]:
+    plans: list[CellPlan] = []
+    for name, members in cells.items():
+        experiment = {cell: _plan_cell(cell, recipes, root) for cell in members}
+        if compare := config.experiments[name].compare:
+            _add_baselines(name, compare, experiment)
+        plans += experiment.values()
+    return plans
+
+
+def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
+    plan = CellPlan(cell, recipes.build(cell))
+    for stage in (stage for stage in RUN_STAGES if stage in cell.stages):
+        if stage in ("profile", "trace") and cell.gpu is None:
+            plan.unavailable[stage] = f"a host kernel has no {stage}"
+        elif stage != "check" or cell.settings.check:
+            plan.runs[stage] = recipes.run(cell, stage, plan.build)
+    if plan.build and (reason := machine.why_no_build(plan.build, cell.gpu, root)):
+        plan.unavailable["build"] = reason
+    no_data = machine.why_no_build(plan.generator, None, root) if plan.generator else None
+    for stage, run in plan.runs.items():
+        if reason := machine.why_no_run(run) or plan.unavailable.get("build") or no_data:
+            plan.unavailable[stage] = reason
+    return plan
+
+
+def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> None:
+    where = ("experiments", name, "compare", "baseline")
+    criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks)
+    for values in compare.baseline:
+        label = baseline_label(values)
+        for cell, baseline in match_baselines(list(plans), values, where).items():
+            own, other = plans[cell].runs.get("timing"), plans[baseline].runs.get("timing")
+            if not (own and other):
+                continue
+            if own.options["timer"] != other.options["timer"]:
+                raise ConfigError(
+                    where,
+                    f"[{cell}] is timed by {own.options['timer']} and its baseline by {other.options['timer']}. "
+                    "Each timer has its own offset, so give both the same timing.timer.",
+                )
+            key = None if cell is baseline else comparison_key(own, other)
+            plans[cell].baselines.append(Versus(label, plans[baseline], key, criterion))

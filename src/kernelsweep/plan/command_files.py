@@ -1,0 +1,116 @@
+"""What a command says about files: those it names, and the folders where it has others looked up."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from kernelsweep.config import marks
+from kernelsweep.formats.references import Import, imported_modules, path_like_words
+from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.plan.project_files import ProjectFiles
+from kernelsweep.tools.versions import is_compiler, is_python
+
+_CODE = re.compile(r".*\.(py|sh|so|a|o|c|cc|cpp|cxx|cu|h|hpp|cuh|ptx|cubin)(\.[0-9.]+)?")
+_INCLUDE_OPTION = re.compile(r"(?:-I|-isystem|-iquote|--include-path)=?(.*)")
+_LIBRARY_OPTION = re.compile(r"(?:-L|--library-path|.*-rpath[,=]?)=?(.*)")
+_NOT_YET_THERE = "/dev/null/"
+
+
+class SearchPaths(NamedTuple):
+    cwd: str
+    includes: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    # False where a compiler is called directly, so that its options are all there is to know.
+    has_hidden_paths: bool = True
+
+
+class Mentions(NamedTuple):
+    files: frozenset[str]
+    imports: frozenset[Import]
+    linked: frozenset[str]
+    search: SearchPaths
+    # Programs and code given by an absolute path outside the project. They count as tools.
+    outside: frozenset[str]
+
+
+class CommandReader:
+    def __init__(self, project: ProjectFiles) -> None:
+        self._project = project
+        unknown = dict.fromkeys((marks.OUT, marks.SCRATCH, marks.CELLS, marks.DATASET), _NOT_YET_THERE)
+        self._paths = unknown | {marks.ROOT: project.root, marks.HARNESS: str(INCLUDE_FOLDER)}
+        # Tens of thousands of commands are made of a few hundred words.
+        self._named_by = cache(self._files_named_by)
+        self._folders = cache(self._own_folders)
+
+    def read(self, commands: Sequence[Sequence[str]], env: Mapping[str, str], cwd: str) -> Mentions:
+        cwd = self._project.absolute(marks.fill_marks(cwd, self._paths))
+        words = [word for command in commands for word in command]
+        pairs = list(pairwise(words))
+        written = {word for option, word in pairs if option == "-o"}
+        named = [word for word in words if word not in written] + env.get("LD_PRELOAD", "").split(":")
+        named += [name for command in commands for name in _implicit_files(command)]
+        found = [file for word in named for file in self._named_by(word, cwd)]
+
+        imports: set[Import] = set()
+        if any(map(is_python, words)):
+            imports |= {Import(f"{word}.__main__") for option, word in pairs if option == "-m"}
+            imports |= {each for option, word in pairs if option == "-c" for each in imported_modules(word)}
+
+        def folders(option: re.Pattern[str] | None, *variables: str) -> tuple[str, ...]:
+            entries = _option_values(words, option) if option else []
+            entries += [entry for name in variables for entry in env.get(name, "").split(":") if entry]
+            inherited = tuple(entry for name in variables for entry in os.environ.get(name, "").split(":"))
+            return self._folders(tuple(entries), inherited, cwd)
+
+        search = SearchPaths(
+            cwd,
+            includes=folders(_INCLUDE_OPTION, "CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"),
+            libraries=folders(_LIBRARY_OPTION, "LD_LIBRARY_PATH", "LIBRARY_PATH"),
+            modules=folders(None, "PYTHONPATH"),
+            has_hidden_paths=not all(is_compiler(command[0]) for command in commands),
+        )
+        if marks.HARNESS in "".join([*words, *env.values()]):
+            search = search._replace(includes=(*search.includes, str(INCLUDE_FOLDER)))
+        return Mentions(
+            files=frozenset(path for path, is_own in found if is_own),
+            imports=frozenset(imports),
+            linked=frozenset(word[2:] for word in words if word.startswith("-l")),
+            search=search,
+            outside=frozenset(path for path, is_own in found if not is_own and _CODE.fullmatch(path)),
+        )
+
+    def _files_named_by(self, word: str, cwd: str) -> list[tuple[str, bool]]:
+        text = marks.fill_marks(word, self._paths)
+        found = []
+        for name in {text, text.partition("=")[2], text.removeprefix("@"), *path_like_words(text)}:
+            if self._project.is_input(path := self._project.absolute(name, cwd)):
+                found.append((path, self._is_own(name, path)))
+        return found
+
+    def _own_folders(self, entries: tuple[str, ...], inherited: tuple[str, ...], cwd: str) -> tuple[str, ...]:
+        names = [marks.fill_marks(entry, self._paths) for entry in entries]
+        own = [path for name in names if self._is_own(name, path := self._project.absolute(name, cwd))]
+        return (*own, *(entry for entry in inherited if self._project.contains(entry)))
+
+    def _is_own(self, name: str, path: str) -> bool:
+        """A file that is reached from the project travels with it, even through `../`."""
+        return not os.path.isabs(name) or self._project.contains(name) or self._project.contains(path)
+
+
+def _option_values(words: Sequence[str], option: re.Pattern[str]) -> list[str]:
+    values: list[str] = []
+    for word, following in pairwise([*words, ""]):
+        if word.startswith("-") and (match := option.fullmatch(word)):
+            values += (match[1] or following).split(",")
+    return values
+
+
+def _implicit_files(command: Sequence[str]) -> Iterator[str]:
+    program = os.path.basename(command[0])
+    folders = [word for option, word in pairwise(command) if option in ("-C", "-S")]
+    names = {"make": ("GNUmakefile", "makefile", "Makefile"), "cmake": ("CMakeLists.txt",)}.get(program, ())
+    return (os.path.join(folder, name) for folder in folders or ["."] for name in names)

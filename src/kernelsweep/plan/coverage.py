@@ -1,0 +1,136 @@
+"""Follows includes, imports and links to every file that a key must cover.
+
+It reads the files and never asks a compiler, so a laptop finds the same keys as the GPU's machine.
+"""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.formats import references
+from kernelsweep.formats.references import Import
+from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.plan.command_files import Mentions, SearchPaths
+from kernelsweep.plan.project_files import ProjectFiles
+from kernelsweep.store.work import Files
+from kernelsweep.tools.digests import FileDigests, digest_value
+
+_C_FAMILY = re.compile(r".*\.(c|cc|cpp|cxx|cu|h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc|def)")
+_NATIVE = re.compile(rf"{_C_FAMILY.pattern}|.*\.(so[.0-9]*|ptx)")
+_SCRIPT = re.compile(r".*(\.sh|\.bash|\.mk|\.cmake|[Mm]akefile(\.\w+)?|CMakeLists\.txt)")
+_ANY_CODE = re.compile(rf"{_NATIVE.pattern}|{_SCRIPT.pattern}|.*\.py")
+_LARGEST_SOURCE_BYTES = 16 << 20
+
+
+class Coverage:
+    def __init__(self, project: ProjectFiles, digests: FileDigests) -> None:
+        self._project = project
+        self._digests = digests
+        self.of = cache(self._closure)
+        self._references = cache(self._direct_references)
+
+    def digest_all(self, paths: Iterable[str]) -> Files:
+        try:
+            digests = {path: self._digests.of(path) for path in sorted(paths)}
+        except OSError as error:
+            raise KernelsweepError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        return Files(digests, digest_value(sorted((self._name(p), digest) for p, digest in digests.items())))
+
+    def _name(self, path: str) -> str:
+        if Path(path).is_relative_to(INCLUDE_FOLDER) or not self._project.contains(path):
+            return os.path.basename(path)
+        return os.path.relpath(path, self._project.root)
+
+    def _closure(self, sources: tuple[str, ...], mentions: Mentions) -> Files:
+        search = mentions.search
+        waiting = [*sources, *mentions.files]
+        for module in mentions.imports:
+            waiting += self._module_files(module, search.cwd, search)
+        for name in mentions.linked:
+            names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+            waiting += [path for each in names for path in self._in_folders(each, search.libraries)]
+        scripts = sorted({os.path.dirname(path) for path in mentions.files if path.endswith(".py")})
+        search = search._replace(modules=(*scripts, *search.modules))
+        covered: set[str] = set()
+        while waiting:
+            if (path := waiting.pop()) not in covered:
+                covered.add(path)
+                waiting += self._references(path, search)
+        return self.digest_all(covered)
+
+    def _direct_references(self, path: str, search: SearchPaths) -> list[str]:
+        if not os.access(path, os.R_OK):
+            return []
+        with open(path, "rb") as file:
+            start = file.readline(200)
+        if start.startswith(b"\x7fELF"):
+            return list(self._libraries(path, search))
+        is_python = path.endswith(".py") or (start.startswith(b"#!") and b"python" in start)
+        is_script = start.startswith(b"#!") or _SCRIPT.fullmatch(path)
+        if not (is_python or is_script or _C_FAMILY.fullmatch(path)):
+            return []
+        if os.path.getsize(path) > _LARGEST_SOURCE_BYTES:
+            return []
+        text, folder = Path(path).read_text("utf-8-sig", errors="replace"), os.path.dirname(path)
+        if not (is_python or is_script):
+            return [file for name in references.included_names(text) for file in self._header(name, folder, search)]
+        modules = references.imported_modules(text) if is_python else []
+        found = [file for module in modules for file in self._module_files(module, folder, search)]
+        wanted = _NATIVE if is_python else _ANY_CODE
+        # A shell script's programs are its inputs. A Makefile's are its products.
+        runs_programs = start.startswith(b"#!") and not is_python
+        for word in set(references.path_like_words(text)):
+            is_code = wanted.fullmatch(word)
+            if is_code or (runs_programs and "/" in word):
+                # `$(DIR)/kernel.cu` leaves the word `/kernel.cu`.
+                files = self._in_folders(word.lstrip("/"), (folder, search.cwd))
+                found += [file for file in files if is_code or os.access(file, os.X_OK)]
+        return found
+
+    def _header(self, name: str, folder: str, search: SearchPaths) -> list[str]:
+        if os.path.isabs(name) and not self._project.contains(name):
+            return []
+        found = self._in_folders(name, (folder, *search.includes))
+        if found or not search.has_hidden_paths or folder.startswith(str(INCLUDE_FOLDER)):
+            return found
+        # `<vector>` must not pull in a program that happens to have that name.
+        return self._anywhere(name.lstrip("./")) if "." in os.path.basename(name) else []
+
+    def _libraries(self, binary: str, search: SearchPaths) -> Iterator[str]:
+        linkage = references.linked_libraries(Path(binary))
+        beside = os.path.dirname(os.path.realpath(binary))
+        own = [f for f in linkage.search_folders if not os.path.isabs(f) or f.startswith((beside, self._project.root))]
+        folders = [self._project.absolute(folder, search.cwd) for folder in own]
+        for name in linkage.libraries:
+            if "/" not in name:
+                yield from self._in_folders(name, (*folders, *search.libraries)) or self._anywhere(name)
+            elif not os.path.isabs(name) or self._project.contains(name):
+                yield from self._in_folders(name, [search.cwd])
+
+    def _module_files(self, module: Import, folder: str, search: SearchPaths) -> list[str]:
+        parts = [part for part in module.module.split(".") if part]
+        stems = ["/".join(parts[: length + 1]) for length in range(len(parts))]
+        names = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
+        if module.level:
+            folders = [self._project.absolute("../" * (module.level - 1), folder)]
+            names.append("__init__.py")
+        else:
+            folders = [folder, search.cwd, *search.modules]
+        found = [path for name in names for path in self._in_folders(name, folders)]
+        for stem in (glob.escape(os.path.join(each, stem)) for each in folders for stem in stems):
+            found += glob.glob(f"{stem}.so") + glob.glob(f"{stem}.*.so")
+        if found or module.level or parts[0] in sys.stdlib_module_names:
+            return found
+        return [path for name in names for path in self._anywhere(name)]
+
+    def _in_folders(self, name: str, folders: Iterable[str]) -> list[str]:
+        paths = (self._project.absolute(name, folder) for folder in folders)
+        return [path for path in paths if self._project.is_input(path)]
+
+    def _anywhere(self, tail: str) -> list[str]:
+        return [path for path in self._project.ending_in(tail) if os.path.isfile(path)]

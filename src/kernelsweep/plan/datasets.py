@@ -1,0 +1,60 @@
+"""The members of each suite under `datasets`: files that match a pattern, or named items."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelsweep.config.models import Suite
+from kernelsweep.config.scalars import Scalar, as_text
+from kernelsweep.errors import ConfigError
+
+_WILDCARD = re.compile(r"(\{\w+\}|\*\*/|\*|\?)")
+_WILDCARD_REGEX = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    suite: str
+    name: str
+    attributes: dict[str, Scalar]
+    file: str | None = None
+    generate: str | None = None
+
+
+def members_of(name: str, suite: Suite, root: Path) -> list[Member]:
+    if suite.files is not None:
+        return _matching_files(name, suite.files, root)
+    members = []
+    for item, attributes in (suite.items or {}).items():
+        file = as_text(attributes["path"]) if "path" in attributes and not suite.generate else None
+        if file is not None and not (root / file).is_file():
+            raise ConfigError(("datasets", name, "items", item, "path"), f"there is no file '{file}'.")
+        members.append(Member(name, item, attributes, file, suite.generate))
+    return members
+
+
+def _matching_files(suite: str, pattern: str, root: Path) -> list[Member]:
+    as_glob, as_regex, captures = "", "", list[str]()
+    for position, part in enumerate(_WILDCARD.split(os.path.normpath(os.path.expanduser(pattern)))):
+        if position % 2 == 0:
+            as_glob, as_regex = as_glob + glob.escape(part), as_regex + re.escape(part)
+        elif part in _WILDCARD_REGEX:
+            as_glob, as_regex = as_glob + part, as_regex + _WILDCARD_REGEX[part]
+        elif part[1:-1] in captures:
+            as_glob, as_regex = f"{as_glob}*", f"{as_regex}(?:\\{captures.index(part[1:-1]) + 1})"
+        else:
+            as_glob, as_regex = f"{as_glob}*", f"{as_regex}([^/]+)"
+            captures.append(part[1:-1])
+    members = [
+        Member(suite, path, dict(zip(captures, match.groups(), strict=True)), file=path)
+        for path in sorted(glob.glob(as_glob, root_dir=root, recursive="**/" in pattern))
+        if (match := re.fullmatch(as_regex, path)) and (root / path).is_file()
+    ]
+    if not members:
+        raise ConfigError(
+            ("datasets", suite, "files"),
+            f"no file matches '{pattern}' in {root}. Put the data there, or mend the pattern.",
+        )
+    return members

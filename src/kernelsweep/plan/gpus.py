@@ -1,0 +1,28 @@
+"""The GPU models of a sweep: those declared, or else those on this machine and in the stored results."""
+
+import re
+from collections.abc import Mapping
+
+from kernelsweep.config.models import Gpu
+from kernelsweep.store.work import GpuModel
+
+# Keeps a GPU kernel's cells in the summary, as skipped, where no model is known.
+NO_GPU = GpuModel(label=None, pattern="(?!)", arch=None)
+
+
+def gpu_models(declared: Mapping[str, Gpu], known_archs: Mapping[str, str]) -> list[GpuModel]:
+    """`known_archs` maps the name of each GPU that has been seen to its architecture."""
+    if not declared:
+        return [GpuModel(_label(name), f"^{re.escape(name)}$", arch) for name, arch in sorted(known_archs.items())] or [
+            NO_GPU
+        ]
+    models = []
+    for label, gpu in declared.items():
+        model = GpuModel(label, gpu.match or re.escape(label), gpu.arch)
+        seen = next((arch for name, arch in sorted(known_archs.items()) if model.matches(name)), None)
+        models.append(GpuModel(label, model.pattern, gpu.arch or seen))
+    return models
+
+
+def _label(name: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", name.lower().removeprefix("nvidia")))

@@ -1,0 +1,59 @@
+"""What this machine can run, and with which versions."""
+
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.config import marks
+from kernelsweep.plan.toolchain import programs_of
+from kernelsweep.store.work import Build, GpuModel, Run
+from kernelsweep.tools.compilers import has_header
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from kernelsweep.tools.nvml import Device, visible_devices
+from kernelsweep.tools.versions import is_compiler, locate, measuring_versions, versions_of
+
+
+@cache
+def device_for(gpu: GpuModel) -> Device | None:
+    return next((device for device in visible_devices() if gpu.matches(device.name)), None)
+
+
+def why_no_gpu(gpu: GpuModel | None) -> str | None:
+    if gpu is None or device_for(gpu):
+        return None
+    if names := sorted({device.name for device in visible_devices()}):
+        return f"this machine has no GPU that matches '{gpu.label}'. It has: {', '.join(names)}"
+    return "this machine has no NVIDIA GPU"
+
+
+@cache
+def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
+    if gpu and not gpu.arch:
+        return f"{why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
+    for program in programs_of(build.commands, build.env):
+        if not locate(program):
+            return f"{program.name} is not installed, or not on PATH"
+    words = [word for command in build.commands for word in command]
+    compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
+    folders = tuple(str(root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I"))
+    for header in build.headers:
+        if not has_header(compiler, header, tuple(folder for folder in folders if "\0" not in folder)):
+            return f"{compiler} cannot find {header}. Install the library that it belongs to"
+    return None
+
+
+def why_no_run(run: Run) -> str | None:
+    if reason := why_no_gpu(run.gpu):
+        return reason
+    if run.stage == "profile" and not find_ncu():
+        return "ncu is not installed, or not on PATH"
+    if run.uses_cupti and not find_cupti():
+        return "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
+    for program in programs_of([run.prefix or run.command], run.env):
+        if not locate(program):
+            return f"{program.name} is not installed, or not on PATH"
+    return None
+
+
+def current_versions(run: Run) -> dict[str, str]:
+    built_with = versions_of(run.build.tools) if run.build else {}
+    return built_with | measuring_versions(run, device_for(run.gpu) if run.gpu else None)

@@ -1,0 +1,168 @@
+"""Expands each experiment's matrix into cells."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.config import reserved
+from kernelsweep.config.layers import Layered, merge_layers
+from kernelsweep.config.models import AxisValue, Config, Experiment, Settings
+from kernelsweep.config.scalars import Scalar, as_text, same_value
+from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.plan.datasets import Member, members_of
+from kernelsweep.store.work import GpuModel
+
+MAX_CELLS = 2_000_000
+NAMED_AXES = ("kernel", "dataset", "gpu", "flags")
+
+Selection = Mapping[str, Sequence[Scalar]]
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    experiment: str
+    kernel: str
+    member: Member | None
+    # None for a host kernel.
+    gpu: GpuModel | None
+    flags: str | None
+    axes: dict[str, Scalar]
+    settings: Layered
+    stages: Sequence[str]
+
+    def columns(self) -> dict[str, Scalar | None]:
+        """What tells this cell apart, under the summary's column names."""
+        member = self.member
+        return {
+            "experiment": self.experiment,
+            "kernel": self.kernel,
+            "suite": member.suite if member else None,
+            "dataset": member.name if member else None,
+            "gpu": self.gpu.label if self.gpu else "cpu",
+            "flags": self.flags,
+            **self.axes,
+            **{f"dataset_{name}": value for name, value in (member.attributes if member else {}).items()},
+        }
+
+    def is_in(self, selection: Selection) -> bool:
+        columns = self.columns()
+        return all(
+            any(
+                same_value(value, columns.get(name)) or (name, value) == ("dataset", columns["suite"])
+                for value in values
+            )
+            for name, values in selection.items()
+        )
+
+    def __str__(self) -> str:
+        shown = {name: self.columns()[name] for name in (*NAMED_AXES, *self.axes)}
+        return " ".join(f"{name}={as_text(value)}" for name, value in shown.items() if value is not None)
+
+
+class Matrix:
+    def __init__(self, config: Config, gpus: Sequence[GpuModel], root: Path) -> None:
+        self._config = config
+        self._gpus = gpus
+        self._root = root
+        self._members: dict[str, list[Member]] = {}
+        self._layered: dict[tuple[int, ...], Layered] = {}
+
+    def cells(self) -> dict[str, list[Cell]]:
+        experiments = self._config.experiments
+        products = {
+            name: [
+                self._choices(product, ("experiments", name, "matrix", index)) for index, product in enumerate(e.matrix)
+            ]
+            for name, e in experiments.items()
+        }
+        size = sum(math.prod(map(len, product.values())) for each in products.values() for product in each)
+        if size > MAX_CELLS:
+            raise ConfigError(("experiments",), f"{size:,} cells, and the limit is {MAX_CELLS:,}. Shorten an axis.")
+        return {name: self._expand(name, experiments[name], products[name]) for name in experiments}
+
+    def _choices(self, product: Mapping[str, list[AxisValue]], where: KeyPath) -> dict[str, Sequence[Any]]:
+        if len(self._config.experiments[str(where[1])].matrix) == 1:
+            where = where[:-1]
+        if "kernel" not in product:
+            raise ConfigError(where, "every product needs the axis 'kernel'.")
+        for axis, values in product.items():
+            if axis == "revision":
+                raise ConfigError((*where, axis), "this version of kernelsweep does not support the axis. Remove it.")
+            if axis in NAMED_AXES and any(value.settings for value in values):
+                raise ConfigError((*where, axis), "takes a name or a list of names. Settings go in its section.")
+            if axis not in NAMED_AXES and (axis in reserved.COLUMNS or axis in reserved.PLACEHOLDERS):
+                raise ConfigError((*where, axis), "is the name of a column or placeholder. Rename the axis.")
+
+        def named(axis: str, known: Sequence[str]) -> list[str]:
+            names = [as_text(value.value) for value in product.get(axis, [])]
+            for name in names:
+                if name not in known:
+                    raise ConfigError((*where, axis), f"unknown {axis} '{name}'. {suggestion(name, known)}")
+            return names
+
+        config = self._config
+        gpus = named("gpu", [*(gpu.label for gpu in self._gpus if gpu.label), "cpu"])
+        items = [item for suite in config.datasets.values() for item in suite.items or ()]
+        datasets = named("dataset", [*config.datasets, *items])
+        return {
+            "kernel": named("kernel", list(config.kernels)),
+            "dataset": [member for name in datasets for member in self._dataset(name, where)] or [None],
+            "gpu": [gpu for gpu in self._gpus if not gpus or gpu.label in gpus] or [None],
+            "flags": named("flags", list(config.flags)) or [None],
+            **{axis: values for axis, values in product.items() if axis not in NAMED_AXES},
+        }
+
+    def _dataset(self, name: str, where: KeyPath) -> list[Member]:
+        """A suite's members, or one item by its own name."""
+        suites = self._config.datasets
+        if name not in suites:
+            owners = [suite for suite in suites if name in (suites[suite].items or ())]
+            if len(owners) > 1:
+                raise ConfigError((*where, "dataset"), f"'{name}' is an item of {owners}. Name a suite.")
+            return [member for member in self._dataset(owners[0], where) if member.name == name]
+        if name not in self._members:
+            self._members[name] = members_of(name, suites[name], self._root)
+        return self._members[name]
+
+    def _expand(self, name: str, experiment: Experiment, products: list[dict[str, Sequence[Any]]]) -> list[Cell]:
+        where = ("experiments", name)
+        union: dict[tuple[object, ...], Cell] = {}
+        for product in products:
+            for cell in self._product(name, experiment, product):
+                axes = frozenset((axis, as_text(value)) for axis, value in cell.axes.items())
+                first = union.setdefault((cell.kernel, cell.member, cell.gpu, cell.flags, axes), cell)
+                if first.settings is not cell.settings and vars(first.settings) != vars(cell.settings):
+                    raise ConfigError(
+                        (*where, "matrix"), f"two products give {cell} different settings. Rename a value."
+                    )
+        cells = list(union.values())
+        excluded: set[Cell] = set()
+        for index, selection in enumerate(experiment.exclude):
+            matched = {cell for cell in cells if cell.is_in(selection)}
+            if not matched:
+                raise ConfigError((*where, "exclude", index), f"{selection} matches no cell. Mend or remove it.")
+            excluded |= matched
+        if len(excluded) == len(cells):
+            raise ConfigError((*where, "exclude"), "leaves no cell. Narrow it.")
+        return [cell for cell in cells if cell not in excluded]
+
+    def _product(self, name: str, experiment: Experiment, product: dict[str, Sequence[Any]]) -> Iterator[Cell]:
+        config, free_axes = self._config, list(product)[len(NAMED_AXES) :]
+        for kernel, member, gpu, flags, *values in itertools.product(*product.values()):
+            layers = [config.defaults, config.kernels[kernel], config.flags.get(flags), *(v.settings for v in values)]
+            settings = self._merged([layer for layer in layers if layer])
+            on_host = settings.common.device == "cpu"
+            if gpu is None and not on_host:
+                raise ConfigError(("experiments", name, "matrix"), f"'{kernel}' needs device: cpu to run on gpu: cpu.")
+            stages = experiment.stages or (["check", "timing"] if on_host else ["check", "timing", "profile", "trace"])
+            axes = {axis: value.value for axis, value in zip(free_axes, values, strict=True)}
+            yield Cell(name, kernel, member, None if on_host else gpu, flags, axes, settings, stages)
+
+    def _merged(self, layers: list[Settings]) -> Layered:
+        identity = tuple(map(id, layers))
+        if identity not in self._layered:
+            self._layered[identity] = merge_layers(layers)
+        return self._layered[identity]

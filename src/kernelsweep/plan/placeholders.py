@@ -1,0 +1,82 @@
+"""The values of a cell's placeholders, and errors for those that have none."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from kernelsweep.config import marks, reserved
+from kernelsweep.config.scalars import Value
+from kernelsweep.config.templates import fill_command, fill_text
+from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.plan.datasets import Member
+from kernelsweep.plan.matrix import Cell
+
+_WHY_MISSING = {
+    "out": "It needs a build that writes to {out}.",
+    "cells": "It needs batch: true, and is for the run command.",
+    "gpu.arch": "A kernel with device: cpu has no GPU.",
+    "dataset": "Add a dataset to the matrix.",
+    "dataset.path": "It needs a dataset with files or generate in the matrix.",
+}
+
+
+class Placeholders:
+    def __init__(self, values: dict[str, Value], where: KeyPath) -> None:
+        self.values = values
+        self._where = where
+
+    def command(self, template: str, *setting: str) -> tuple[str, ...]:
+        try:
+            words = fill_command(template, self.values)
+        except KeyError as missing:
+            raise self._unknown(missing.args[0], setting) from None
+        if not words:
+            raise ConfigError((*self._where, *setting), "the command is empty once its placeholders are filled in.")
+        return words
+
+    def text(self, template: str, *setting: str) -> str:
+        try:
+            return fill_text(template, self.values)
+        except KeyError as missing:
+            raise self._unknown(missing.args[0], setting) from None
+
+    def env(self, templates: Mapping[str, str], setting: str) -> dict[str, str]:
+        return {name: self.text(template, setting, name) for name, template in templates.items()}
+
+    def folder(self, template: str | None) -> str:
+        return anchored(self.text(template, "cwd")) if template else marks.ROOT
+
+    def _unknown(self, name: str, setting: Sequence[str]) -> ConfigError:
+        hint = _WHY_MISSING.get(name) or f"{suggestion(name, self.values)} A literal brace is written {{{{."
+        return ConfigError((*self._where, *setting), f"the placeholder {{{name}}} has no value here. {hint}")
+
+
+def anchored(path: str) -> str:
+    """A path that will be absolute once its marks are filled in."""
+    if path.startswith(("/", "\0")):
+        return path
+    return marks.ROOT if os.path.normpath(path) == "." else f"{marks.ROOT}/{os.path.normpath(path)}"
+
+
+def dataset_values(member: Member | None) -> dict[str, Value]:
+    if member is None:
+        return {}
+    values: dict[str, Value] = {f"dataset.{name}": value for name, value in member.attributes.items()}
+    if member.file or member.generate:
+        values["dataset.path"] = marks.DATASET
+    return values | {"dataset": member.name}
+
+
+def variables_of(cell: Cell, stage: str) -> dict[str, Value]:
+    variables = {**cell.settings.common.vars, **cell.axes, **cell.settings.stage_vars.get(stage, {})}
+    if taken := reserved.PLACEHOLDERS & variables.keys():
+        raise ConfigError(("kernels", cell.kernel, "vars"), f"'{min(taken)}' is a placeholder. Rename the variable.")
+    return variables
+
+
+def placeholders_of(cell: Cell, stage: str, flags: Sequence[str]) -> Placeholders:
+    values: dict[str, Value] = {"harness": marks.HARNESS, **variables_of(cell, stage), **dataset_values(cell.member)}
+    values |= {"kernel": cell.kernel, "stage": stage, "flags": [*flags], "scratch": marks.SCRATCH, "gpu": "cpu"}
+    if cell.gpu:
+        # A cell on an unknown GPU never runs, but its commands are still checked.
+        values |= {"gpu": cell.gpu.label or "", "gpu.arch": cell.gpu.arch or ""}
+    return Placeholders(values, ("kernels", cell.kernel))

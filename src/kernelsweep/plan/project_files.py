@@ -1,0 +1,63 @@
+"""Finding the project's files: by a `sources` entry, or by the end of their path."""
+
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from kernelsweep.store import layout
+from kernelsweep.tools.git import files_in
+
+_NEVER_SOURCES = frozenset({".git", ".snakemake", ".venv", "__pycache__"})
+
+
+class ProjectFiles:
+    def __init__(self, root: Path, config_files: Iterable[Path]) -> None:
+        self.root = str(root)
+        self._results = os.path.join(root, layout.RESULTS, "")
+        self._config_files = {os.path.abspath(root / path) for path in config_files}
+
+    def absolute(self, path: str, folder: str | None = None) -> str:
+        return os.path.normpath(os.path.join(folder or self.root, path))
+
+    def contains(self, path: str) -> bool:
+        return path == self.root or path.startswith(os.path.join(self.root, ""))
+
+    def is_input(self, path: str) -> bool:
+        return os.path.isfile(path) and not path.startswith(self._results)
+
+    def matching(self, entry: str) -> list[str]:
+        """The files and folders that a `sources` entry names, spelled as the entry spells them."""
+        if os.path.exists(self.absolute(entry)):
+            return [entry]
+        found = glob.glob(entry, root_dir=self.root, recursive=True)
+        return sorted(path for path in found if not f"{self.absolute(path)}/".startswith(self._results))
+
+    def expand(self, entry: str) -> list[str]:
+        path = self.absolute(entry)
+        if not os.path.isdir(path):
+            return [path]
+        return [
+            file
+            for file in files_in(path)
+            if self.is_input(file)
+            and file not in self._config_files
+            and _NEVER_SOURCES.isdisjoint(Path(file).relative_to(path).parts)
+        ]
+
+    def ending_in(self, tail: str) -> list[str]:
+        """For a name whose search path we cannot see. Too many files cost a rerun; too few, a wrong number."""
+        return [path for path in self._by_name.get(os.path.basename(tail), []) if path.endswith(f"/{tail}")]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for parent, folders, names in os.walk(self.root):
+            is_environment = parent != self.root and ("pyvenv.cfg" in names or "conda-meta" in folders)
+            skipped = (layout.RESULTS.name, "node_modules", "site-packages")
+            folders[:] = [f for f in folders if not (is_environment or f.startswith(".") or f in skipped)]
+            for name in names:
+                by_name[name].append(os.path.join(parent, name))
+        return by_name

@@ -1,0 +1,203 @@
+"""Renders a cell's build and runs, and gives each a key: a digest of everything that affects it."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import PurePath
+from typing import Any
+
+from kernelsweep.config import marks
+from kernelsweep.config.models import Config, RunSettings, Settings
+from kernelsweep.config.templates import names_in_command, split_words
+from kernelsweep.errors import ConfigError
+from kernelsweep.harness import TRACER_SOURCE
+from kernelsweep.plan.command_files import CommandReader
+from kernelsweep.plan.coverage import Coverage
+from kernelsweep.plan.datasets import Member
+from kernelsweep.plan.matrix import Cell
+from kernelsweep.plan.placeholders import Placeholders, anchored, dataset_values, placeholders_of, variables_of
+from kernelsweep.plan.project_files import ProjectFiles
+from kernelsweep.plan.stage_options import can_share_a_process, options_of
+from kernelsweep.plan.toolchain import build_tools, run_tools
+from kernelsweep.store.work import Build, Data, Patterns, Region, Run
+from kernelsweep.tools.cuda_toolkit import Cupti
+from kernelsweep.tools.digests import FileDigests, digest_value
+from kernelsweep.tools.tracer import compile_command
+
+# Raise a stage's number when its earlier results would no longer mean the same.
+PROTOCOLS = {"build": 1, "check": 1, "timing": 1, "profile": 1, "trace": 1}
+
+_BUILD_TIMEOUT = Settings().build_timeout
+
+
+def comparison_key(cell: Run, baseline: Run) -> str:
+    return digest_value(["comparison", cell.key, baseline.key])
+
+
+class Recipes:
+    def __init__(self, config: Config, project: ProjectFiles, digests: FileDigests) -> None:
+        self._config = config
+        self._project = project
+        self._reader = CommandReader(project)
+        self._coverage = Coverage(project, digests)
+        self._data = cache(self._make_data)
+        self._sources = cache(self._find_sources)
+        self._builds: dict[object, Build] = {}
+
+    def build(self, cell: Cell) -> Build | None:
+        settings = cell.settings.common
+        if not settings.build:
+            return None
+        fill, sources = self._placeholders(cell, "build")
+        fill.values["out"] = marks.OUT
+        commands = tuple(fill.command(command, "build") for command in settings.build)
+        env, cwd = fill.env(settings.build_env, "build_env"), fill.folder(settings.cwd)
+        text = "\n".join([*(word for command in commands for word in command), *env.values()])
+        data = self._data(cell.member) if marks.DATASET in text else None
+        gpu = cell.gpu.pattern if cell.gpu and "native" in text else None
+        identity = (commands, tuple(env.items()), cwd, sources, data, gpu, id(cell.settings))
+        if identity in self._builds:
+            return self._builds[identity]
+
+        has_cwd = settings.cwd is not None and not any(m in cwd for m in (marks.OUT, marks.SCRATCH, marks.DATASET))
+        cwd = cwd if has_cwd else marks.ROOT
+        if has_cwd and not sources:
+            sources = self._sources((cwd.replace(marks.ROOT, "."),), cell.kernel)[1]
+        mentions = self._reader.read(commands, env, cwd)
+        files = self._coverage.of(sources, mentions)
+        private_cwd = cwd if has_cwd or marks.OUT not in text else None
+        key = _key("build", commands, env, private_cwd, files.digest, data and data.identity, gpu)
+        self._builds[identity] = Build(
+            key,
+            " ".join(filter(None, (cell.kernel, cell.flags))),
+            commands,
+            files,
+            settings.build_timeout,
+            env,
+            tools=build_tools(commands, env, mentions, on_host=cell.gpu is None),
+            headers=tuple(settings.needs_headers),
+            private_cwd=private_cwd,
+            makes_out=marks.OUT in text,
+            data=data,
+        )
+        return self._builds[identity]
+
+    def run(self, cell: Cell, stage: str, build: Build | None) -> Run:
+        settings: RunSettings = getattr(cell.settings, stage)
+        where = ("kernels", cell.kernel)
+        if settings.run is None:
+            raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
+        options = options_of(settings, cell.gpu is None, where)
+        fill, sources = self._placeholders(cell, stage)
+        fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
+        fill.values |= {"cells": marks.CELLS} if settings.batch else {}
+        command = fill.command(settings.run, "run")
+        prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
+        env, cwd = fill.env(settings.env, "env"), fill.folder(settings.cwd)
+        text = "\n".join([*prefix, *command, *env.values(), cwd])
+        if settings.batch and marks.CELLS not in text:
+            raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
+
+        mentions = self._reader.read([words for words in (prefix, command) if words], env, cwd)
+        if build:
+            # LD_LIBRARY_PATH can swap a library for another of the same name.
+            mentions = mentions._replace(linked=mentions.linked | _shared_libraries(build))
+        # A build's key already covers the sources. Their imports, though, are looked up at run time.
+        files = self._coverage.of(tuple(s for s in sources if not build or s.endswith(".py")), mentions)
+        data = self._data(cell.member)
+        patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
+        region = _region(settings, stage, options)
+        params = _params(cell, stage, settings) if settings.batch else None
+        gpu = cell.gpu.pattern if cell.gpu else None
+        shared = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
+        process = None
+        if settings.batch and can_share_a_process(options):
+            dataset = data.identity if data and marks.DATASET in text else None
+            process = digest_value([shared, dataset, settings.timeout, settings.retries])
+        return Run(
+            key=_key(stage, shared, region, params, data and data.identity),
+            stage=stage,
+            prefix=prefix,
+            command=command,
+            env=env,
+            cwd=cwd,
+            patterns=patterns,
+            region=region,
+            options=options,
+            timeout=settings.timeout,
+            retries=settings.retries,
+            gpu=cell.gpu,
+            build=build,
+            data=data,
+            files=files,
+            tools=run_tools([prefix, command], env, mentions, on_host=cell.gpu is None),
+            params=params,
+            process=process,
+        )
+
+    def tracer(self, cupti: Cupti) -> Build:
+        command = compile_command(cupti, str(TRACER_SOURCE), marks.OUT)
+        files = self._coverage.digest_all([str(TRACER_SOURCE)])
+        key = _key("build", "tracer", str(cupti.library), cupti.version, files.digest)
+        return Build(key, "the CUPTI tracer", (command,), files, _BUILD_TIMEOUT)
+
+    def _placeholders(self, cell: Cell, stage: str) -> tuple[Placeholders, tuple[str, ...]]:
+        flags = split_words(self._config.flags[cell.flags].args) if cell.flags is not None else ()
+        fill = placeholders_of(cell, stage, flags)
+        # One `sources` serves every stage, so it sees what the build sees.
+        common = placeholders_of(cell, "build", flags) if stage != "build" else fill
+        entries = tuple(common.text(entry, "sources") for entry in cell.settings.common.sources)
+        words, files = self._sources(entries, cell.kernel)
+        fill.values["sources"] = [*words]
+        return fill, files
+
+    def _find_sources(self, entries: Sequence[str], kernel: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The words of {sources}, and every file under them."""
+        found = []
+        for entry in entries:
+            if "\0" in entry or not (matches := self._project.matching(entry)):
+                problem = f"'{marks.show_marks(entry)}' matches no file. Paths start from {self._project.root}."
+                raise ConfigError(("kernels", kernel, "sources"), problem)
+            found += matches
+        found = list(dict.fromkeys(found))
+        return tuple(map(anchored, found)), tuple(file for path in found for file in self._project.expand(path))
+
+    def _make_data(self, member: Member | None) -> Data | None:
+        if member and member.file:
+            path = self._project.absolute(member.file)
+            files = self._coverage.digest_all([path])
+            # A program may read meaning into the file's name, but the folder can be anywhere.
+            return Data(path, digest_value([os.path.basename(path), files.digests[path]]), files)
+        if not (member and member.generate):
+            return None
+        values = dataset_values(member) | {"dataset.path": marks.OUT, "out": marks.OUT, "scratch": marks.SCRATCH}
+        command = Placeholders(values, ("datasets", member.suite)).command(member.generate, "generate")
+        if marks.OUT not in "".join(command):
+            raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
+        files = self._coverage.of((), self._reader.read([command], {}, marks.ROOT))
+        key = _key("build", "dataset", command, files.digest)
+        return Data("", key, generator=Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT))
+
+
+def _key(stage: str, *parts: object) -> str:
+    return digest_value([stage, PROTOCOLS[stage], parts])
+
+
+@cache
+def _shared_libraries(build: Build) -> frozenset[str]:
+    return frozenset(f":{os.path.basename(path)}" for path in build.files.digests if ".so" in PurePath(path).suffixes)
+
+
+def _region(settings: RunSettings, stage: str, options: dict[str, Any]) -> Region:
+    """Empty where the stage does not use it, so that changing it there measures nothing."""
+    if stage == "check" or options.get("pattern") or options.get("timer") == "wall":
+        return Region()
+    region = Region(**vars(settings.region))
+    return region._replace(nvtx=None) if settings.batch else region
+
+
+def _params(cell: Cell, stage: str, settings: RunSettings) -> dict[str, Any]:
+    carried = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
+    attributes = cell.member.attributes if cell.member else {}
+    params: dict[str, Any] = {name: v for name, v in attributes.items() if f"dataset.{name}" not in carried}
+    return params | {name: value for name, value in variables_of(cell, stage).items() if name not in carried}

@@ -1,0 +1,33 @@
+"""The programs from outside the project that a build or run depends on."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from kernelsweep.plan.command_files import Mentions
+from kernelsweep.store.work import Tool
+from kernelsweep.tools.versions import CPU, is_compiler
+
+Commands = Sequence[Sequence[str]]
+
+
+def programs_of(commands: Commands, env: Mapping[str, str]) -> list[Tool]:
+    """The first words that are looked up on PATH or are absolute. The others are the project's files."""
+    programs = [command[0] for command in commands if command]
+    outside = [name for name in programs if "\0" not in name and ("/" not in name or os.path.isabs(name))]
+    return [Tool(name, env.get("PATH")) for name in outside if "\0" not in env.get("PATH", "")]
+
+
+def run_tools(commands: Commands, env: Mapping[str, str], mentions: Mentions, on_host: bool) -> tuple[Tool, ...]:
+    return (*programs_of(commands, env), *map(Tool, sorted(mentions.outside)), *([CPU] if on_host else []))
+
+
+def build_tools(commands: Commands, env: Mapping[str, str], mentions: Mentions, on_host: bool) -> tuple[Tool, ...]:
+    words = [word for command in commands for word in command] + list(env.values())
+    compilers = [name for word in words if is_compiler(name := word.rpartition("=")[2])]
+    if mentions.search.has_hidden_paths:
+        compilers += ["cc", "c++"] if on_host else ["cc", "c++", "nvcc"]
+    elif any(name.endswith("nvcc") for name in compilers) and "-ccbin" not in words:
+        compilers.append("g++")
+    for_this_cpu = any("-march=native" in word or "-mcpu=native" in word for word in words)
+    tools = run_tools([*commands, *([name] for name in compilers)], env, mentions, on_host=for_this_cpu)
+    return tuple(dict.fromkeys(tools))

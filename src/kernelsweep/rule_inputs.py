@@ -1,0 +1,80 @@
+"""What the workflow's rules ask of the plan. `workflow` is Snakemake's object of that name."""
+
+import json
+import os
+import shlex
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.plan import sweep
+from kernelsweep.plan.backlog import Forced
+from kernelsweep.store import layout
+from kernelsweep.store.work import read_job
+
+RERUN_VARIABLE = "KERNELSWEEP_RERUN"
+PYTHON = shlex.quote(sys.executable)
+
+
+class _Planned(NamedTuple):
+    sweep: sweep.Sweep
+    plan_file: Path
+
+
+class RuleInputs:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    def before(self, stage: str, name: str) -> list[str]:
+        """The inputs of a measuring job: the raw files of the batches that it waits for."""
+        batch = f"{stage}/{name}"
+        if self._workflow.is_main_process:
+            job = self._planned.sweep.jobs.get(batch)
+        else:
+            job = read_job(layout.job_file(batch)) if layout.job_file(batch).exists() else None
+        if job is None:
+            # A finished batch's job file is gone. With that input missing, Snakemake sees no way to make
+            # the raw file, so neither -F nor --delete-all-output touches it.
+            return [str(layout.job_file(f"finished/{name}"))]
+        return [str(layout.raw_file(earlier)) for earlier in job.after]
+
+    def describe(self, stage: str, name: str) -> str:
+        job = self._planned.sweep.jobs.get(f"{stage}/{name}") if self._workflow.is_main_process else None
+        if job is None:
+            return stage
+        what = ", ".join(build.title for build in job.builds[:3]) or f"{len({r.key for r in job.all_runs})} cells"
+        return f"{stage}: {what}" + (f" on {job.gpu.label}" if job.gpu else "")
+
+    def summary(self, _wildcards: object) -> list[str]:
+        batches = self._planned.sweep.batches
+        parts = [part(batch) for batch in batches for part in (layout.records_part, layout.details_part)]
+        return [str(path) for path in (self._planned.plan_file, *parts)]
+
+    def finish(self) -> None:
+        sweep.clear_jobs(Path.cwd())
+        if layout.OVERVIEW.exists():
+            print(layout.OVERVIEW.read_text(), flush=True)
+
+    @cached_property
+    def _planned(self) -> _Planned:
+        """Lazy, because -F and -R are not yet known while the Snakefile is read."""
+        workflow, root = self._workflow, Path.cwd()
+        executes = workflow.execution_settings is not None and not workflow.dryrun
+        config_files = [Path(path) for path in workflow.overwrite_configfiles or ()]
+        try:
+            if executes:
+                sweep.take_over(root)
+            planned = sweep.plan_sweep(root, config_files, workflow.config_settings.config, self._forced())
+            return _Planned(planned, (sweep.hand_over if executes else sweep.preview)(planned, root))
+        except KernelsweepError as error:
+            print(f"kernelsweep: {error}", file=sys.stderr, flush=True)
+            # Snakemake would bury any exception, SystemExit too, under a traceback.
+            os._exit(2)
+
+    def _forced(self) -> Forced:
+        if selection := os.environ.get(RERUN_VARIABLE):
+            return Forced(frozenset(layout.RUN_STAGES), json.loads(selection))
+        settings = self._workflow.dag_settings
+        return Forced(frozenset(stage for stage in layout.STAGES if settings.forceall or stage in settings.forcerun))

@@ -1,0 +1,63 @@
+"""Builds programs, the tracer and generated datasets."""
+
+import os
+import shlex
+import tempfile
+
+from kernelsweep.config import marks
+from kernelsweep.formats.ptxas import read_resources
+from kernelsweep.stages.outcome import describe, judge
+from kernelsweep.stages.private_copy import copy_sources
+from kernelsweep.stages.workspace import Workspace
+from kernelsweep.store.records import Record
+from kernelsweep.store.work import Build, Patterns
+from kernelsweep.tools.compilers import reporting_resources
+from kernelsweep.tools.process import run_process
+from kernelsweep.tools.versions import versions_of
+
+
+def work(workspace: Workspace) -> None:
+    for build in workspace.job.builds:
+        folder = workspace.folder(build)
+        folder.clear()
+        inputs = [build.files, *([build.data.files] if build.data and build.data.files else [])]
+        generator = build.data.generator if build.data else None
+        if generator and workspace.folder(generator).built_with() is None:
+            continue
+        if not workspace.is_unchanged(build.key, inputs):
+            continue
+        print(f"building {build.title}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="kernelsweep-") as scratch:
+            record = _run_commands(workspace, build, scratch)
+        if workspace.is_unchanged(build.key, inputs):
+            workspace.store(record)
+            if record.status == "ok":
+                folder.mark_built(record.tools, build.makes_out)
+
+
+def _run_commands(workspace: Workspace, build: Build, scratch: str) -> Record:
+    folder = workspace.folder(build)
+    paths = workspace.paths(build, build.data) | {marks.SCRATCH: scratch}
+    cwd = workspace.root
+    if build.private_cwd is not None:
+        original = os.path.normpath(marks.fill_marks(build.private_cwd, paths))
+        cwd = copy_sources(build.files.digests, folder, original)
+        folder.copy_of(workspace.root).mkdir(parents=True, exist_ok=True)
+        paths[marks.ROOT] = str(folder.copy_of(workspace.root))
+    own_env = {name: marks.fill_marks(value, paths) for name, value in build.env.items()}
+    env = reporting_resources({**os.environ, "PWD": str(cwd), **own_env})
+
+    shown = [shlex.join(map(marks.show_marks, command)) for command in build.commands]
+    record = Record(build.key, "ok", timeout=build.timeout, tools=versions_of(build.tools), log="")
+    record.evidence = {"commands": shown, "kernels": []}
+    for command in build.commands:
+        words = [marks.fill_marks(word, paths) for word in command]
+        finished = run_process(words, timeout=build.timeout, cwd=str(cwd), env=env)
+        record.log = f"{record.log}{describe(shlex.join(words), finished)}"
+        record.evidence["kernels"] += read_resources(finished.stdout + finished.stderr)
+        if problem := judge(finished, Patterns(), build.timeout):
+            record.status, record.reason = problem.status, problem.reason
+            return record
+    if build.makes_out and not folder.out.exists():
+        record.status, record.reason = "failed", "the command exited with 0 but did not create {out}"
+    return record

@@ -1,0 +1,151 @@
+"""Starts one process for one cell, or for several cells of a batch program, and reads its results."""
+
+import glob
+import json
+import os
+import shlex
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.config import marks
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.batch_lines import Report, read_reports
+from kernelsweep.stages.instrument import Instrument, InstrumentFactory, cell_id
+from kernelsweep.stages.outcome import Outcome, describe, judge, with_last_words
+from kernelsweep.stages.private_copy import link_the_rest
+from kernelsweep.stages.workspace import Workspace
+from kernelsweep.store.work import Build, Files, Run
+from kernelsweep.tools.process import Finished, run_process
+
+
+@dataclass
+class Attempt:
+    """A cell without an outcome must run again, since a fault could not be pinned on it or ruled out."""
+
+    outcomes: dict[Run, Outcome] = field(default_factory=dict)
+    unreported: list[Run] = field(default_factory=list)
+
+
+def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: InstrumentFactory) -> Attempt:
+    first = runs[0]
+    with tempfile.TemporaryDirectory(prefix="kernelsweep-", ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary)
+        (folder / "scratch").mkdir()
+        paths = workspace.paths(first.build, first.data)
+        paths |= {marks.SCRATCH: str(folder / "scratch"), marks.CELLS: str(folder / "cells.jsonl")}
+        if first.params is not None:
+            Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
+        instrument = make_instrument(runs, folder)
+        prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
+        cwd = _working_folder(workspace, first, paths)
+        env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(v, paths) for name, v in first.env.items()}
+        if first.gpu and workspace.device:
+            env["CUDA_VISIBLE_DEVICES"] = workspace.device.uuid
+        _drop_bytecode(first.files)
+        words = [*prefix, *instrument.launcher(), *command]
+        finished = run_process(
+            words,
+            timeout=first.timeout,
+            cwd=cwd,
+            env=env | instrument.env(),
+            shows_progress=_Progress(runs) if len(runs) > 1 else None,
+        )
+        instrument.observe(finished)
+        attempt = _interpret(runs, finished, instrument)
+    shown = shlex.join(map(marks.show_marks, (*first.prefix, *first.command)))
+    for outcome in attempt.outcomes.values():
+        outcome.evidence["command"] = shown
+        if outcome.status != "ok":
+            outcome.log = describe(shlex.join(words), finished)
+    return attempt
+
+
+class _Progress:
+    """Gives each cell of a batch the whole time limit, once."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._waiting = {cell_id(run) for run in runs}
+        self._partial_line = b""
+
+    def __call__(self, piece: bytes) -> bool:
+        lines, _, self._partial_line = (self._partial_line + piece).rpartition(b"\n")
+        reported = read_reports(lines.decode(errors="replace"), self._waiting)
+        self._waiting -= reported.keys()
+        return bool(reported)
+
+
+def _request(workspace: Workspace, run: Run) -> bytes:
+    path = workspace.paths(None, run.data).get(marks.DATASET)
+    request = {"id": cell_id(run), "stage": run.stage, "path": path, "params": run.params}
+    return os.fsencode(json.dumps(request, ensure_ascii=False) + "\n")
+
+
+def _working_folder(workspace: Workspace, run: Run, paths: dict[str, str]) -> str:
+    cwd = os.path.normpath(marks.fill_marks(run.cwd, paths))
+    # A build without {out} leaves its program in its private copy, so that is where the program runs.
+    if run.build and not run.build.makes_out and marks.SCRATCH not in run.cwd:
+        return _prepared_copy(workspace, run.build, cwd)
+    return cwd
+
+
+@cache
+def _drop_bytecode(files: Files) -> None:
+    """Python would run a module's old bytecode after an edit that kept its size and mtime."""
+    for source in (Path(path) for path in files.digests if path.endswith(".py")):
+        for bytecode in (source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
+            with suppress(OSError):
+                bytecode.unlink()
+
+
+@cache
+def _prepared_copy(workspace: Workspace, build: Build, cwd: str) -> str:
+    link_the_rest(workspace.folder(build), workspace.root, cwd)
+    return str(workspace.folder(build).copy_of(cwd))
+
+
+def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
+    first = runs[0]
+    problem = judge(finished, first.patterns, first.timeout, instrument.has_timing(finished))
+    if first.params is None:
+        return Attempt({first: problem or _measured(first, finished, {}, instrument)})
+
+    reports = read_reports(f"{finished.stdout}\n{finished.stderr}", {cell_id(run) for run in runs})
+    attempt = Attempt(unreported=[run for run in runs if cell_id(run) not in reports])
+    # A death is the fault of a cell that had not reported yet. Those that had are sound, unless patterns object.
+    died_later = (
+        attempt.unreported
+        and instrument.survives_a_crash
+        and not judge(replace(finished, crash=None, timed_out=False), first.patterns, first.timeout)
+    )
+    for run in runs:
+        report = reports.get(cell_id(run))
+        outranked = len(runs) == 1 and problem and problem.status in ("wrong", "timeout")
+        if report and report["status"] != "ok" and not (outranked and report["status"] != "wrong"):
+            attempt.outcomes[run] = _complaint(report)
+        elif report and (not problem or died_later):
+            attempt.outcomes[run] = _measured(run, finished, report, instrument)
+        elif len(runs) == 1:
+            silent = with_last_words("the program printed no result line for this cell", finished)
+            attempt.outcomes[run] = problem or Outcome("failed", silent)
+    return attempt
+
+
+def _complaint(report: Report) -> Outcome:
+    status, reason = report["status"], report.get("reason")
+    if status in ("wrong", "unsupported"):
+        return Outcome(status, str(reason or f"the program reported the cell as {status}"))
+    return Outcome("failed", f"the program reported the status {status!r}: {reason or 'no reason given'}")
+
+
+def _measured(run: Run, finished: Finished, report: Report, instrument: Instrument) -> Outcome:
+    try:
+        evidence = instrument.read(run, finished, report)
+    except UnusableOutput as problem:
+        return Outcome("failed", str(problem))
+    if isinstance(report.get("cache"), str):
+        evidence["cache"] = report["cache"]
+    return Outcome("ok", evidence=evidence)

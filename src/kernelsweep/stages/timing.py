@@ -1,0 +1,134 @@
+"""Times arms in blocks: a fresh process for each, in an order that is drawn again for every block."""
+
+import random
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from kernelsweep.stages.execute import execute, sharing_a_process
+from kernelsweep.stages.outcome import Outcome
+from kernelsweep.stages.timers import make_timer
+from kernelsweep.stages.workspace import Workspace
+from kernelsweep.stats.location import interquartile_mean
+from kernelsweep.stats.sequential import is_settled
+from kernelsweep.store.records import Record
+from kernelsweep.store.work import Comparison, Contest, Run
+
+WARM_UP = -1
+
+
+@dataclass(eq=False)
+class Arm:
+    run: Run
+    # Whether it needs a time of its own, whatever becomes of its comparisons.
+    wanted: bool = False
+    stopped: bool = False
+    compared: bool = False
+    processes: list[dict[str, Any]] = field(default_factory=list)
+    times: dict[str, list[float]] = field(default_factory=dict)
+
+    def add(self, process: dict[str, Any]) -> None:
+        self.processes.append(process)
+        for case, samples in process["samples"].items():
+            self.times.setdefault(case, []).append(interquartile_mean(samples))
+
+
+@dataclass(eq=False)
+class Pair:
+    comparison: Comparison
+    cell: Arm
+    baseline: Arm
+
+    def blocks(self) -> dict[str, list[list[float]]]:
+        shared = [case for case in self.cell.times if case in self.baseline.times]
+        return {case: [self.cell.times[case][:], self.baseline.times[case][:]] for case in shared}
+
+
+def work(workspace: Workspace) -> None:
+    for contest in workspace.job.contests:
+        Blocks(workspace, contest).run()
+
+
+class Blocks:
+    def __init__(self, workspace: Workspace, contest: Contest) -> None:
+        self._workspace = workspace
+        self._seed = random.SystemRandom().getrandbits(48)
+        # Two tables, so that a cell whose key equals its baseline's is still an arm of its own.
+        self._cells: dict[str, Arm] = {}
+        self._baselines: dict[str, Arm] = {}
+        self._pairs = [
+            Pair(pair, self._arm(self._cells, pair.cell), self._arm(self._baselines, pair.baseline))
+            for pair in contest.comparisons
+        ]
+        for run in contest.alone:
+            arms = [table[run.key] for table in (self._cells, self._baselines) if run.key in table]
+            for arm in arms or [self._arm(self._cells, run)]:
+                arm.wanted = True
+
+    def _arm(self, table: dict[str, Arm], run: Run) -> Arm:
+        if run.key not in table:
+            table[run.key] = Arm(run, stopped=not self._workspace.may_run(run))
+        return table[run.key]
+
+    def run(self) -> None:
+        order = random.Random(self._seed)
+        # Arms without a time warm up first: if one fails again, its partner need not start at all.
+        for wanted in (True, False):
+            self._retire()
+            for group in self._groups(wanted):
+                self._run_group(group, WARM_UP, 0)
+        block = 0
+        self._retire()
+        while groups := self._groups():
+            order.shuffle(groups)
+            for position, group in enumerate(groups):
+                self._run_group(group, block, position)
+            block += 1
+            self._retire()
+
+    def _groups(self, wanted: bool | None = None) -> list[dict[Run, Arm]]:
+        """The arms that still run, by process. A baseline never shares one with the cells that it judges."""
+        groups = []
+        for table in (self._baselines, self._cells):
+            active = [arm.run for arm in table.values() if not arm.stopped and wanted in (None, arm.wanted)]
+            groups += [{run: table[run.key] for run in group} for group in sharing_a_process(active)]
+        return groups
+
+    def _run_group(self, arms: dict[Run, Arm], block: int, position: int) -> None:
+        for run, outcome in execute(self._workspace, arms, partial(make_timer, self._workspace)):
+            arm = arms[run]
+            if outcome.status == "ok" and arm.times and outcome.evidence["samples"].keys() != arm.times.keys():
+                changed = sorted(outcome.evidence["samples"].keys() ^ arm.times.keys())
+                outcome = Outcome("failed", f"not every process reports the cases {changed[:5]}")
+            if outcome.status != "ok":
+                # An equal arm's success must not replace this record.
+                for table in (self._cells, self._baselines):
+                    table.get(run.key, arm).stopped = True
+                self._workspace.store_run(run, outcome)
+            elif block != WARM_UP and not arm.stopped:
+                arm.add({"block": block, "position": position, **outcome.evidence})
+
+    def _retire(self) -> None:
+        """Stores what is decided, so that it uses no more GPU time and survives a kill."""
+        running = [pair for pair in self._pairs if not (pair.cell.stopped or pair.baseline.stopped)]
+        self._pairs = [pair for pair in running if not self._store_if_settled(pair)]
+        in_pairs = {arm for pair in self._pairs for arm in (pair.cell, pair.baseline)}
+        for arm in [*self._baselines.values(), *self._cells.values()]:
+            if arm.stopped or arm in in_pairs:
+                continue
+            if arm.compared or len(arm.processes) >= arm.run.options["repeats"]:
+                evidence = {"seed": self._seed, "processes": arm.processes}
+                self._workspace.store_run(arm.run, Outcome("ok", evidence=evidence))
+                arm.stopped = True
+            elif not arm.wanted:
+                arm.stopped = True
+
+    def _store_if_settled(self, pair: Pair) -> bool:
+        blocks = pair.blocks()
+        if not pair.cell.processes or not all(is_settled(blocks, *c) for c in pair.comparison.criteria):
+            return False
+        evidence = {"seed": self._seed, "processes": pair.cell.processes, "baseline": pair.baseline.processes}
+        record = Record(pair.comparison.key, "ok", blocks=blocks, evidence=evidence)
+        self._workspace.store_measurement(record, [pair.cell.run, pair.baseline.run])
+        pair.cell.compared = pair.baseline.compared = True
+        return True

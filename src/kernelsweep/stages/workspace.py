@@ -1,0 +1,118 @@
+"""A worker's view of its job: the device, the builds, what may run, and where results go."""
+
+import os
+import socket
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelsweep import __version__
+from kernelsweep.config import marks
+from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.stages.outcome import MachineFault, Outcome
+from kernelsweep.store import layout
+from kernelsweep.store.builds import BuildFolder
+from kernelsweep.store.journal import Journal
+from kernelsweep.store.records import Record, encode, read_records
+from kernelsweep.store.work import Build, Data, Files, Job, Run
+from kernelsweep.tools.digests import FileDigests
+from kernelsweep.tools.nvml import visible_devices
+from kernelsweep.tools.versions import cpu_model, measuring_versions
+
+
+class Workspace:
+    def __init__(self, root: Path, job: Job) -> None:
+        self.root = root
+        self.job = job
+        self.device = next((d for d in visible_devices() if job.gpu.matches(d.name)), None) if job.gpu else None
+        self._digests = FileDigests(root / layout.DIGESTS)
+        self._journal = Journal(root / layout.raw_file(job.batch))
+        self._created_ns = job.not_before_ns
+        self._passed_checks = {
+            record.key
+            for batch in job.after
+            if batch.startswith("check/")
+            for record in read_records(root / layout.raw_file(batch))
+            if record.status == "ok"
+        }
+        self._origin = {"host": socket.gethostname(), "cpu": cpu_model(), "kernelsweep": __version__}
+        if job.commit:
+            self._origin["commit"] = job.commit
+
+    def folder(self, build: Build) -> BuildFolder:
+        return BuildFolder(self.root, build.key)
+
+    def paths(self, build: Build | None, data: Data | None) -> dict[str, str]:
+        paths = {marks.ROOT: str(self.root), marks.HARNESS: str(INCLUDE_FOLDER)}
+        if build:
+            paths[marks.OUT] = str(self.folder(build).out)
+        if data:
+            paths[marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
+        return paths
+
+    def tracer_library(self) -> Path:
+        if not self.job.tracer or self.folder(self.job.tracer).built_with() is None:
+            raise MachineFault("the CUPTI tracer did not build here. See results/logs/build/")
+        return self.folder(self.job.tracer).out
+
+    def may_run(self, run: Run) -> bool:
+        """False where the build or check went wrong, which their own records explain."""
+        gate = self.job.gates.get(run.key)
+        if gate is not None and not gate & self._passed_checks:
+            return False
+        if any(self.folder(build).built_with() is None for build in run.builds):
+            return False
+        if run.gpu and not self.device:
+            self.skip(run.key, f"the job ran on {self._origin['host']}, which has no {run.gpu.label} GPU")
+            return False
+        return self.is_unchanged(run.key, _inputs_of(run))
+
+    def is_unchanged(self, key: str, inputs: Iterable[Files]) -> bool:
+        """A result of edited files must not be stored under the key of their earlier content."""
+        for files in inputs:
+            for path, digest in files.digests.items():
+                if not os.path.isfile(path) or self._digests.of(path) != digest:
+                    name = os.path.relpath(path, self.root)
+                    advice = "Run again. If the program writes this file, put it in {scratch}"
+                    self.skip(key, f"{name} changed during the sweep. {advice}")
+                    return False
+        return True
+
+    def store_run(self, run: Run, outcome: Outcome) -> None:
+        record = Record(run.key, outcome.status, outcome.reason, evidence=outcome.evidence, log=outcome.log)
+        self.store_measurement(record, [run])
+
+    def store_measurement(self, record: Record, runs: list[Run]) -> None:
+        if record.status == "skipped":
+            self.skip(record.key, record.reason or "")
+        elif self.is_unchanged(record.key, [files for run in runs for files in _inputs_of(run)]):
+            record.timeout = runs[0].timeout
+            for run in runs:
+                record.tools |= (run.build and self.folder(run.build).built_with()) or {}
+                record.tools |= measuring_versions(run, self.device)
+            if self.device and runs[0].gpu:
+                name, arch, driver = self.device.name, self.device.arch, self.device.driver
+                record.origin = {"gpu_name": name, "gpu_arch": arch, "driver": driver}
+            self.store(record)
+
+    def store(self, record: Record) -> None:
+        self._created_ns = record.created_ns = max(time.time_ns(), self._created_ns + 1)
+        record.origin |= self._origin
+        self._journal.append(record)
+        print(f"{record.key} {record.status} {record.reason or ''}\n{record.log or ''}".rstrip(), flush=True)
+
+    def skip(self, key: str, reason: str) -> None:
+        """Tells this run's summary why there is no result, without storing anything."""
+        notices = self.root / layout.notice_file(self.job.batch)
+        notices.parent.mkdir(parents=True, exist_ok=True)
+        with notices.open("ab") as file:
+            file.write(encode(Record(key, "skipped", reason)))
+        print(f"{key} skipped {reason}", flush=True)
+
+    def finish(self) -> None:
+        self._journal.finish()
+
+
+def _inputs_of(run: Run) -> list[Files]:
+    covered = [run.files, run.build.files if run.build else None, run.data.files if run.data else None]
+    return [files for files in covered if files]

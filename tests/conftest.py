@@ -1,0 +1,20 @@
+import shutil
+
+import pytest
+
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from kernelsweep.tools.nvml import visible_devices
+from projects import Project
+
+
+def pytest_runtest_setup(item):
+    needs_gpu = item.get_closest_marker("gpu")
+    if needs_gpu and not (visible_devices() and find_ncu()):
+        pytest.skip("needs an NVIDIA GPU and ncu")
+    if (needs_gpu or item.get_closest_marker("nvcc")) and not (shutil.which("nvcc") and find_cupti()):
+        pytest.skip("needs nvcc and CUPTI")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

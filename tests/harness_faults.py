@@ -1,0 +1,23 @@
+"""The faults of programs/faulty.cpp, each with the status and words that it must get."""
+
+FAULTS = {
+    "wrong": ("wrong", "1 of 1024 output values are wrong: [512]"),
+    "nan": ("wrong", "[3] is nan"),
+    "partial": ("wrong", "[1023] was never written"),
+    "input": ("wrong", "changed an input"),
+    "overruns": ("wrong", "wrote outside a buffer"),
+    "remembers": ("wrong", "second launch"),
+    "unsupported": ("unsupported", 'odd "sizes" only'),
+    "crash": ("failed", "check: "),
+    "hang": ("timeout", "no result within"),
+    "silent": ("failed", "no result line"),
+}
+
+
+def faulty_config(**kernel):
+    """Sound cells stand before and after the faulty ones, in the same process."""
+    shared = {"sources": "faulty.cpp", "run": "{out} {cells}", "batch": True, "check": {"timeout": 4}}
+    return {
+        "kernels": {"twice": {**shared, "timing": {"repeats": 2}, **kernel}},
+        "experiments": {"faults": {"matrix": {"kernel": "twice", "fault": ["first", *FAULTS, "last"]}}},
+    }

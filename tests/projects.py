@@ -1,0 +1,100 @@
+"""A user's project in a temporary folder, run by real Snakemake."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import yaml
+
+from kernelsweep.store.records import encode, read_records
+
+REPOSITORY = Path(__file__).parents[1]
+PROGRAMS = REPOSITORY / "tests" / "programs"
+DATA = REPOSITORY / "tests" / "data"
+TIMES = ("time_ns", "ncu_time_ns", "trace_time_ns", "speedup", "verdict")
+
+
+class Project:
+    def __init__(self, folder, with_gpu=False):
+        self.root = folder / "project"
+        self.root.mkdir()
+        # Programs append a line here when they start. It is outside the project, and so in no key.
+        self.starts = folder / "starts.log"
+        self.env = {**os.environ, "STARTS": str(self.starts)}
+        if not with_gpu:
+            self.env["CUDA_VISIBLE_DEVICES"] = ""
+        self.output = ""
+
+    def write(self, name, text, executable=False):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        if executable:
+            path.chmod(0o755)
+        return path
+
+    def add_program(self, name):
+        shutil.copy(PROGRAMS / name, self.root)
+
+    def configure(self, config):
+        self.write("config/config.yaml", config if isinstance(config, str) else yaml.dump(config, sort_keys=False))
+
+    def edit_in_place(self, name, old, new):
+        """Keeps the file's mtime, as `cp -p` or an unpacked archive would."""
+        path = self.root / name
+        before, text = path.stat(), path.read_text()
+        assert old in text
+        path.write_text(text.replace(old, new))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def pretend_measured_with(self, tool, version):
+        """Makes the stored results look like those of a machine with another driver, ncu or CPU."""
+        for path in (self.root / "results" / "raw").glob("*/*.jsonl"):
+            records = list(read_records(path))
+            for record in (record for record in records if tool in record.tools):
+                record.tools[tool] = version
+            path.write_bytes(b"".join(map(encode, records)))
+
+    def snakemake_command(self, *arguments):
+        snakefile = ["--snakefile", str(REPOSITORY / "Snakefile")]
+        return [sys.executable, "-m", "snakemake", *snakefile, "--cores", "1", "results/summary.parquet", *arguments]
+
+    def run(self, *arguments):
+        """Runs the main job, and counts the processes that it started."""
+        return self.count_starts(self.snakemake_command(*arguments))
+
+    def kernelsweep(self, *arguments):
+        return self.count_starts([sys.executable, "-m", "kernelsweep.cli", *arguments])
+
+    def count_starts(self, command):
+        self.starts.write_text("")
+        assert self.call(command) == 0, self.output
+        return Counter(self.starts.read_text().splitlines())
+
+    def call(self, command):
+        finished = subprocess.run(
+            command, cwd=self.root, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=600
+        )
+        self.output = finished.stdout.decode(errors="replace")
+        return finished.returncode
+
+    @property
+    def had_nothing_to_do(self):
+        return "Nothing to be done" in self.output
+
+    def table(self, name="summary"):
+        return pq.read_table(self.root / "results" / f"{name}.parquet").to_pylist()
+
+    def row(self, **columns):
+        rows = [row for row in self.table() if all(row[name] == value for name, value in columns.items())]
+        assert len(rows) == 1, rows
+        return rows[0]
+
+
+def has_no_time(row):
+    return all(row[column] is None for column in TIMES)

@@ -1,0 +1,19 @@
+rule timing:
+    """Time cells against their baselines, in shuffled blocks of fresh processes."""
+    input:
+        lambda wildcards: plan.before("timing", wildcards.batch),
+    output:
+        "results/raw/timing/{batch}.jsonl",
+    log:
+        "results/logs/timing/{batch}.log",
+    conda:
+        "../envs/kernelsweep.yaml"
+    # Takes every core, so that none of our builds or parsers runs beside a timing.
+    threads: workflow.cores
+    params:
+        python=PYTHON,
+        title=lambda wildcards: plan.describe("timing", wildcards.batch),
+    message:
+        "{params.title}"
+    shell:
+        "{params.python} -P -m kernelsweep.stages timing/{wildcards.batch:q} > {log:q} 2>&1"

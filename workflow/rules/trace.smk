@@ -1,0 +1,17 @@
+rule trace:
+    """Record kernels, copies and memsets with CUPTI."""
+    input:
+        lambda wildcards: plan.before("trace", wildcards.batch),
+    output:
+        "results/raw/trace/{batch}.jsonl",
+    log:
+        "results/logs/trace/{batch}.log",
+    conda:
+        "../envs/kernelsweep.yaml"
+    params:
+        python=PYTHON,
+        title=lambda wildcards: plan.describe("trace", wildcards.batch),
+    message:
+        "{params.title}"
+    shell:
+        "{params.python} -P -m kernelsweep.stages trace/{wildcards.batch:q} > {log:q} 2>&1"
