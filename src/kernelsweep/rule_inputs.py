@@ -44,7 +44,8 @@ class RuleInputs:
         job = self._planned.sweep.jobs.get(f"{stage}/{name}") if self._workflow.is_main_process else None
         if job is None:
             return stage
-        what = ", ".join(build.title for build in job.builds[:3]) or f"{len({r.key for r in job.all_runs})} cells"
+        cells = len({run.key for run in job.all_runs})
+        what = ", ".join(build.title for build in job.builds[:3]) or f"{cells} cell{'s' * (cells > 1)}"
         return f"{stage}: {what}" + (f" on {job.gpu.label}" if job.gpu else "")
 
     def summary(self, _wildcards: object) -> list[str]:

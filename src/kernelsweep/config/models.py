@@ -203,10 +203,13 @@ FlagsEntry = Annotated[
 
 
 class Config(Model):
-    unavailable = ("hooks", "figures", "tables")
+    unavailable = ("hooks",)
     gpus: dict[str, Gpu] = {}
     datasets: dict[str, Suite] = {}
     flags: dict[str, FlagsEntry] = {}
     defaults: Settings = Settings()
     kernels: dict[str, Settings] = Field(min_length=1)
     experiments: dict[str, Experiment] = Field(min_length=1)
+    # Accepted with a warning, since leaving them out changes no measurement.
+    figures: dict[str, Any] = {}
+    tables: dict[str, Any] = {}

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,9 @@ def plan_sweep(
         gpus = gpu_models(config.gpus, index.gpu_archs | {device.name: device.arch for device in visible_devices()})
         recipes = Recipes(config, ProjectFiles(root, [document.path for document in documents]), digests)
         cells = plan_cells(config, Matrix(config, gpus, root).cells(), recipes, root)
+    for section in ("figures", "tables"):
+        if getattr(config, section):
+            print(f"kernelsweep: {section} are not drawn by this version. Use the Parquet tables.", file=sys.stderr)
     if forced and forced.cells and not any(plan.cell.is_in(forced.cells) for plan in cells):
         known = sorted({name for plan in cells for name in plan.cell.columns()})
         raise KernelsweepError(f"No cell has {dict(forced.cells)}. The cells have: {', '.join(known)}.")

@@ -1,0 +1,32 @@
+"""Small configs around the programs in programs/."""
+
+import sys
+
+PATTERN = r"time: (?P<value>\S+) (?P<unit>\w+)"
+
+
+def reporter_study(project, matrix, **experiment):
+    """Each cell prints the time `does`, in microseconds, or has that fault."""
+    project.add_program("reporter.py")
+    kernel = {
+        "device": "cpu",
+        "run": f"{sys.executable} -S reporter.py {{stage}} {{does}} {{does}}",
+        "forbid": "mismatch",
+        "unsupported": "Unsupported",
+        "check": {"require": "Results agree"},
+        "timing": {"pattern": PATTERN, "repeats": 2},
+    }
+    return {"kernels": {"bench": kernel}, "experiments": {"e": {"matrix": {"kernel": "bench", **matrix}, **experiment}}}
+
+
+def batch_study(project, does, **settings):
+    project.add_program("batcher.py")
+    project.env.pop("PYTHONUNBUFFERED", None)
+    kernel = {"device": "cpu", "run": f"{sys.executable} -S batcher.py {{cells}}", "batch": True, "check": {}}
+    kernel |= {"forbid": "mismatch", "timing": {"repeats": 1}, **settings}
+    return {"kernels": {"bench": kernel}, "experiments": {"e": {"matrix": {"kernel": "bench", "does": does}}}}
+
+
+def full_run(*names, repeats=2):
+    """The starts of cells that are checked, warmed up once, and timed alone."""
+    return {f"{stage} {name}": count for name in names for stage, count in (("check", 1), ("timing", repeats + 1))}

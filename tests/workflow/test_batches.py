@@ -1,0 +1,53 @@
+"""Many cells in one process, and a fault blamed on one of them."""
+
+import pytest
+
+from projects import has_no_time
+from studies import batch_study
+
+
+def times(project):
+    return {row["does"]: row["time_ns"] for row in project.table()}
+
+
+def test_cells_share_a_process_and_are_matched_by_id(project):
+    project.configure(batch_study(project, [10, 20, 30], env={"BACKWARDS": "1"}))
+    assert project.run() == {"check 10 20 30": 1, "timing 10 20 30": 2}
+    assert times(project) == {10: 10, 20: 20, 30: 30}
+    project.configure(batch_study(project, [10, 15, 20, 30], env={"BACKWARDS": "1"}))
+    assert project.run() == {"check 15": 1, "timing 15": 2}
+
+
+def test_after_a_crash_the_suspect_runs_alone_and_the_rest_start_again(project):
+    project.configure(batch_study(project, [10, "crash", 20, 30]))
+    assert project.run() == {"check 10 crash 20 30": 1, "check crash": 1, "check 20 30": 1, "timing 10 20 30": 2}
+
+
+@pytest.mark.parametrize("env", [{}, {"BUFFERED": "1"}, {"BACKWARDS": "1"}], ids=["flushed", "buffered", "backwards"])
+def test_only_the_faulty_cells_are_blamed(project, env):
+    faults = {"crash": "failed", "complains": "wrong", "fails_at_exit": "failed"}
+    faults |= {"wrong": "wrong", "unsupported": "unsupported"}
+    project.configure(batch_study(project, [10, 20, *faults, 30], env=env))
+    project.run()
+    assert {row["does"]: row["status"] for row in project.table()} == {"10": "ok", "20": "ok", **faults, "30": "ok"}
+    assert all(has_no_time(project.row(does=fault)) for fault in faults)
+    assert [times(project)[does] for does in ("10", "20", "30")] == [10, 20, 30]
+
+
+def test_the_time_limit_is_for_each_cell(project):
+    config = batch_study(project, "slow", timeout=3)
+    config["experiments"]["e"] = {
+        "matrix": [{"kernel": "bench", "does": "slow", "n": [1, 2, 3]}, {"kernel": "bench", "does": ["hang", 10]}],
+        "stages": "check",
+    }
+    project.configure(config)
+    assert project.run() == {"check slow slow slow hang 10": 1, "check hang": 1, "check 10": 1}
+    assert [row["status"] for row in project.table()] == ["ok", "ok", "ok", "timeout", "ok"]
+
+
+def test_a_baseline_never_shares_a_process_with_its_cells(project):
+    config = batch_study(project, [100, 50, 200])
+    config["experiments"]["e"]["compare"] = {"baseline": {"does": 100}}
+    project.configure(config)
+    assert project.run() == {"check 100 50 200": 1, "timing 100": 11, "timing 50 200": 11}
+    assert [row["speedup"] for row in project.table()] == [1, 2, 0.5]

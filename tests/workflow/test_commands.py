@@ -1,0 +1,94 @@
+"""What reaches a program, and where it is built and run."""
+
+import json
+import os
+import subprocess
+import sys
+
+from studies import PATTERN, full_run, reporter_study
+
+AWKWARD = 'it\'s a "b"; $(touch pwned) {c} é!'
+
+
+def test_users_text_reaches_the_program_as_one_word(project, tmp_path):
+    project.root = project.root.rename(tmp_path / "a folder's $name")
+    project.env.pop("OMP_NUM_THREADS", None)
+    project.env["INHERITED_SECRET"] = "hunter2"
+    seen = "[sys.argv[1:], os.environ['SEEN'], os.environ.get('OMP_NUM_THREADS'), os.getcwd(), os.listdir(sys.argv[1])]"
+    project.write(
+        "sub/show.py", f"import json, os, sys\nopen(os.environ['STARTS'] + '.json', 'w').write(json.dumps({seen}))"
+    )
+    project.write("json.py", "raise SystemExit('the project shadows a module of ours')")
+    kernel = {
+        "device": "cpu",
+        "sources": "sub/show.py",
+        "cwd": "sub",
+        "run": f"{sys.executable} show.py {{scratch}} {{text}} {{flags}} {{{{x}}}} {{sources}} S={{sources}}",
+        "env": {"SEEN": "{kernel}/{text}"},
+        "check": {"exit_code": True},
+    }
+    experiment = {"matrix": {"kernel": "a:b!", "flags": "two", "text": AWKWARD}, "stages": "check"}
+    project.configure({"flags": {"two": "-a '-b c'"}, "kernels": {"a:b!": kernel}, "experiments": {"e": experiment}})
+    project.call([sys.executable, "-P", *project.snakemake_command()[1:]])
+    assert (project.row()["status"], project.row()["text"]) == ("ok", AWKWARD)
+
+    arguments, seen, threads, cwd, scratch = json.loads((tmp_path / "starts.log.json").read_text())
+    source = str(project.root / "sub/show.py")
+    assert arguments[1:-1] == [AWKWARD, "-a", "-b c", "{x}", source]
+    assert subprocess.check_output(["sh", "-c", f'{arguments[-1]}; printf %s "$S"'], text=True) == source
+    assert (seen, threads, cwd, scratch) == (f"a:b!/{AWKWARD}", None, str(project.root / "sub"), [])
+    assert not any(b"hunter2" in path.read_bytes() for path in project.root.glob("results/raw/*/*"))
+
+
+def test_an_in_tree_makefile_never_mixes_two_flag_sets(project):
+    project.write("app/Makefile", "bench: bench.c\n\t@echo build >> $(STARTS)\n\tcc $(CFLAGS) bench.c -o bench\n")
+    source = (
+        '#include <stdio.h>\n#include "../common.h"\nint main() { return !fopen("../data", "r") || !REPORT(TIME); }'
+    )
+    project.write("app/bench.c", source)
+    project.write("common.h", '#define REPORT(t) printf("time: %d us", t)')
+    project.write("data", "")
+    subprocess.run(["cc", "-DTIME=999", "bench.c", "-o", "bench"], cwd=project.root / "app", check=True)
+    by_hand = (project.root / "app/bench").read_bytes()
+    kernel = {"device": "cpu", "cwd": "app", "sources": "app", "build": "make CFLAGS={flags}", "run": "./bench"}
+    flags = {"one": "-DTIME=1", "two": "-DTIME=2 -O1", "env_only": {"args": "-DTIME=1", "env": {"X": "1"}}}
+    project.configure(
+        {
+            "flags": flags,
+            "kernels": {"k": kernel | {"timing": {"pattern": PATTERN}}},
+            "experiments": {"e": {"matrix": {"kernel": "k", "flags": list(flags)}}},
+        }
+    )
+    assert project.run() == {"build": 2}
+    assert [row["time_ns"] for row in project.table()] == [1000, 2000, 1000]
+    assert (project.root / "app/bench").read_bytes() == by_hand
+    assert project.run() == {}
+    assert project.had_nothing_to_do
+
+
+def test_another_configfile_replaces_the_default(project):
+    project.configure(reporter_study(project, {"does": 1}))
+    os.rename(project.root / "config/config.yaml", project.root / "other.yaml")
+    config = reporter_study(project, {"does": 2})
+    config["experiments"] = {"default": config["experiments"]["e"]}
+    project.configure(config)
+    assert project.run("--configfile", "other.yaml") == full_run(1)
+
+
+def test_a_dry_run_shows_the_jobs_and_changes_nothing(project):
+    project.configure(reporter_study(project, {"does": 1}))
+    project.run()
+    project.run("--dry-run")
+    assert project.had_nothing_to_do
+    before = {path: path.stat().st_mtime_ns for path in (project.root / "results").rglob("*")}
+    project.configure(reporter_study(project, {"does": [1, 2]}))
+    assert project.run("--dry-run") == {}
+    assert "timing: 1 cell" in project.output
+    assert {path: path.stat().st_mtime_ns for path in (project.root / "results").rglob("*")} == before
+
+
+def test_an_axis_wins_over_a_column_of_ours(project):
+    project.configure(reporter_study(project, {"does": 1, "registers": [32, 64], "log": "on", "ratio": [0.5, 1]}))
+    project.run()
+    row = project.row(registers=64, ratio=0.5)
+    assert (row["log"], row["kernelsweep_log"], row["kernelsweep_registers"]) == ("on", None, None)

@@ -1,0 +1,100 @@
+"""A comparison is one unit of fresh processes in shuffled blocks."""
+
+import sys
+from collections import defaultdict
+
+import pytest
+
+from studies import reporter_study
+
+BLOCKS = 10
+
+
+def comparing(project, does, **compare):
+    config = reporter_study(project, {"does": does}, compare={"baseline": {"does": does[0]}, **compare})
+    project.configure(config)
+    return config
+
+
+def timed(*names):
+    return {f"timing {name}": BLOCKS + 1 for name in names}
+
+
+def test_speedups_are_the_right_way_up_and_blocks_are_shuffled(project):
+    comparing(project, [100, 50, 200, 100.1])
+    project.run()
+    rows = project.table()
+    assert [row["verdict"] for row in rows] == [None, "faster", "slower", "same"]
+    assert [row["speedup"] for row in rows] == pytest.approx([1, 2, 0.5, 100 / 100.1])
+    assert rows[1]["speedup_low"] <= 2 <= rows[1]["speedup_high"]
+    assert (rows[1]["baseline"], rows[1]["baseline_time_ns"], rows[1]["blocks"]) == ("does=100", 100_000, BLOCKS)
+
+    positions = defaultdict(dict)
+    for sample in project.table("samples"):
+        if sample["arm"] == "cell":
+            positions[sample["block"]][sample["does"]] = sample["position"]
+    assert all(sorted(block.values()) == [0, 1, 2, 3] for block in positions.values())
+    assert len({tuple(block.values()) for block in positions.values()}) > 1
+    assert len(positions) == BLOCKS
+
+
+def test_an_arm_is_timed_again_beside_its_baseline_and_no_other_arm(project):
+    comparing(project, [100, 50])
+    project.run()
+    comparing(project, [100, 50, 25])
+    assert project.run() == {"check 25": 1, **timed(100, 25)}
+    assert project.kernelsweep("rerun", "does=50") == {"check 50": 1, **timed(100, 50)}
+    comparing(project, [100])
+    assert project.run() == {}
+    assert project.row()["time_ns"] == 100_000
+
+
+def test_two_arms_with_equal_keys_are_still_two_arms(project):
+    project.configure(reporter_study(project, {"does": 7, "copy": ["a", "b"]}, compare={"baseline": {"copy": "a"}}))
+    assert project.run() == {"check 7": 1, "timing 7": 2 * (BLOCKS + 1)}
+    assert project.row(copy="b")["verdict"] == "same"
+
+
+@pytest.mark.parametrize(("baseline", "retried"), [("mismatch", {}), ("0", {"timing 0": 1})])
+def test_a_cell_whose_baseline_goes_wrong_is_timed_alone(project, baseline, retried):
+    comparing(project, [baseline, "50"])
+    assert project.run()["timing 50"] == 3
+    row = project.row(does="50")
+    assert (row["status"], row["time_ns"], row["speedup"], row["verdict"]) == ("ok", 50_000, None, None)
+    assert project.run() == retried
+
+
+def test_too_few_blocks_are_unclear_until_more_are_allowed(project):
+    comparing(project, [100, 50], max_blocks=3)
+    project.run()
+    row = project.row(does=50)
+    assert (row["speedup"], row["speedup_low"], row["verdict"], row["blocks"]) == (2, None, "unclear", 3)
+    assert project.run() == {}
+    comparing(project, [100, 50])
+    assert project.run() == timed(100, 50)
+
+
+def test_several_baselines_and_cases(project):
+    project.write("suite.py", "import sys\nfor case in sys.argv[2:]: print(case, len(case) * int(sys.argv[1]))")
+    timing = {"pattern": r"^(?P<case>\w+) (?P<value>\d+)$", "unit": "ns"}
+    kernels = {"one": "1 add copy", "two": "2 add copy", "four": "4 add only"}
+    project.configure(
+        {
+            "defaults": {"device": "cpu", "timing": timing},
+            "kernels": {name: {"run": f"{sys.executable} -S suite.py {words}"} for name, words in kernels.items()},
+            "experiments": {
+                "e": {
+                    "matrix": {"kernel": list(kernels)},
+                    "compare": {"baseline": [{"kernel": "one"}, {"kernel": "two"}]},
+                }
+            },
+        }
+    )
+    project.run()
+    assert (project.row(kernel="two", case="copy")["time_ns"], project.row(kernel="four", case="add")["speedup"]) == (
+        8,
+        0.25,
+    )
+    assert (project.row(case="only")["time_ns"], project.row(case="only")["verdict"]) == (16, None)
+    of_four = [row for row in project.table("comparisons") if (row["kernel"], row["case"]) == ("four", "add")]
+    assert [(row["baseline"], row["speedup"]) for row in of_four] == [("one", 0.25), ("two", 0.5)]
