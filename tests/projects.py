@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import yaml
 
+from kernelsweep.plan.sweep import plan_sweep
 from kernelsweep.store.records import encode, read_records
 
 REPOSITORY = Path(__file__).parents[1]
@@ -43,6 +44,12 @@ class Project:
 
     def configure(self, config):
         self.write("config/config.yaml", config if isinstance(config, str) else yaml.dump(config, sort_keys=False))
+
+    def plan(self, config=None):
+        """The planned cells, without Snakemake and without running anything."""
+        if config:
+            self.configure(config)
+        return plan_sweep(self.root).cells
 
     def edit_in_place(self, name, old, new):
         """Keeps the file's mtime, as `cp -p` or an unpacked archive would."""

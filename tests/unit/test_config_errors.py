@@ -1,0 +1,101 @@
+"""A bad config is refused with its line, its key and a remedy."""
+
+import pytest
+
+from kernelsweep.errors import KernelsweepError
+
+CONFIG = """\
+kernels:
+  bench:
+    device: cpu
+    run: ./bench {n}
+    KERNEL
+experiments:
+  e:
+    matrix: {kernel: bench, n: [1, 2]}
+    EXPERIMENT
+TOP
+"""
+
+
+def refusal(project, **lines):
+    text = CONFIG
+    for place in ("kernel", "experiment", "top"):
+        text = text.replace(place.upper(), lines.get(place, ""))
+    with pytest.raises(KernelsweepError) as refused:
+        project.plan(text)
+    return str(refused.value).partition("config.yaml:")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("timout: 3", "kernels.bench.timout: unknown key. Did you mean 'timeout'?"),
+        ("device: cuda", "'device' appears twice"),
+        ("timeout: 0", "greater than 0"),
+        ("build: cc a.c && strip a.out", "no shell runs"),
+        ("build: cc 'a.c", "Balance its quotes"),
+        ("build: {out}", "needs quotes"),
+        ("build: cc {out", "never closed"),
+        ("build: cc {flag}", "Did you mean 'flags'?"),
+        ("prefix: x {gpu.arch}", "has no GPU"),
+        ("prefix: x {dataset.path}", "needs a dataset"),
+        ("sources: missing.c", "'missing.c' matches no file"),
+        ("forbid: '(oops'", "not a regular expression"),
+        ("check: {}", "could not fail"),
+        ("vars: {out: 1}", "is a placeholder"),
+        ("timing: {pattern: 'time (.*)'}", "group named value"),
+        ("timing: {pattern: '(?P<value>.*)'}", "has no unit"),
+        ("timing: {pattern: '(?P<value>.*)', unit: cycles}", "not a unit of time"),
+        ("timing: {timer: output}", "needs a pattern"),
+        ("timing: {timer: cupti}", "needs a GPU kernel"),
+        ("region: {nvtx: a, kernel: b}", "only one of"),
+        ("gpu_count: 2", "does not support"),
+    ],
+)
+def test_a_bad_setting(project, line, words):
+    message = refusal(project, kernel=line)
+    assert message.startswith("5: ")
+    assert words in message
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("exclude: {n: 3}", "matches no cell"),
+        ("exclude: {kernel: bench}", "leaves no cell"),
+        ("compare: {baseline: {n: 3}}", "matches no cell"),
+        ("compare: {baseline: {n: 1}, alpha: 1}", "less than 1"),
+        ("stages: [timming]", "'timing'"),
+    ],
+)
+def test_a_bad_experiment(project, line, words):
+    message = refusal(project, experiment=line)
+    assert message.startswith("9: experiments.e.")
+    assert words in message
+
+
+@pytest.mark.parametrize(
+    ("matrix", "words"),
+    [
+        ("{kernel: bnech}", "Did you mean 'bench'?"),
+        ("{n: 1}", "needs the axis 'kernel'"),
+        ("{kernel: bench, n: 1, dataset: d}", "unknown dataset 'd'"),
+        ("{kernel: bench, n: 1, status: 1}", "Rename the axis"),
+        ("{kernel: bench, n: []}", "cannot be empty"),
+        ("{kernel: bench, n: &v " + str(list(range(200))) + ", a: *v, b: *v}", "8,000,002 cells"),
+    ],
+)
+def test_a_bad_matrix(project, matrix, words):
+    assert words in refusal(project, top=f"  other: {{matrix: {matrix}}}")
+
+
+def test_a_batch_program_must_be_given_its_cells(project):
+    assert refusal(project, kernel="batch: true").startswith("4: kernels.bench.run: a batch program must be given")
+
+
+@pytest.mark.parametrize("content", [b"", b"- a", b"kernels: [", b"kernels: \xff", b"a: &a [*a]", b"kernels: {}"])
+def test_a_file_that_is_no_config(project, content):
+    project.write("config/config.yaml", "").write_bytes(content)
+    with pytest.raises(KernelsweepError, match=r"config\.yaml"):
+        project.plan()

@@ -1,0 +1,70 @@
+"""Which settings and files reach a key."""
+
+import os
+
+import pytest
+
+KERNEL = {"sources": "k.cu", "build": "nvcc {sources} -o {out}", "run": "{out}", "check": {"exit_code": True}}
+
+
+def plan_of(project, kernel):
+    gpus = {"x1": {"arch": "sm_90"}}
+    return project.plan({"gpus": gpus, "kernels": {"k": kernel}, "experiments": {"e": {"matrix": {"kernel": "k"}}}})[0]
+
+
+def keys(project, **settings):
+    plan = plan_of(project, KERNEL | settings)
+    return {"build": plan.build.key} | {stage: run.key for stage, run in plan.runs.items()}
+
+
+@pytest.mark.parametrize(
+    ("change", "stages"),
+    [
+        ({"timeout": 5, "retries": 2, "vars": {"unused": 1}}, ""),
+        ({"profile": {"metrics": "dram__bytes.sum"}}, "profile"),
+        ({"trace": {"env": {"A": "1"}}}, "trace"),
+        ({"timing": {"timer": "wall"}}, "timing"),
+        ({"region": {"nvtx": "work"}}, "timing profile trace"),
+        ({"env": {"A": "1"}}, "check timing profile trace"),
+        ({"prefix": "numactl -N0"}, "check timing profile trace"),
+        ({"build_env": {"A": "1"}}, "build check timing profile trace"),
+    ],
+)
+def test_a_setting_changes_the_keys_of_the_stages_that_it_affects(project, change, stages):
+    project.write("k.cu", "")
+    before, after = keys(project), keys(project, **change)
+    assert [stage for stage in before if before[stage] != after[stage]] == stages.split()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "files", "covered"),
+    [
+        (
+            {"build": "nvcc -Iinc k.cu -o {out}"},
+            {"k.cu": '#if 0\n#include "a.cuh"\n#endif', "inc/a.cuh": "#include <b.h>", "inc/b.h": "", "old/b.h": ""},
+            "inc/a.cuh inc/b.h k.cu",
+        ),
+        (
+            {"build": "make OUT={out}"},
+            {"Makefile": "all: src/k.cu", "src/k.cu": "#include <a.h>", "far/a.h": "", "other.cu": ""},
+            "Makefile far/a.h src/k.cu",
+        ),
+        (
+            {"run": "python3 -m suite"},
+            {"suite/__main__.py": "from . import ops", "suite/ops.py": "import json", "suite/idle.py": ""},
+            "suite/__main__.py suite/ops.py",
+        ),
+        (
+            {"run": "./go.sh --table=t.csv"},
+            {"go.sh": "#!/bin/sh\npython3 inner.py", "inner.py": "", "t.csv": "", "u.csv": ""},
+            "go.sh inner.py t.csv",
+        ),
+        ({"sources": "src", "run": "./k"}, {"src/a.txt": "", "src/__pycache__/a.pyc": ""}, "src/a.txt"),
+    ],
+)
+def test_a_key_covers_what_the_command_reaches_and_no_more(project, kernel, files, covered):
+    for name, text in files.items():
+        project.write(name, text)
+    plan = plan_of(project, {"run": "{out}"} | kernel)
+    digests = (plan.build or plan.runs["timing"]).files.digests
+    assert [os.path.relpath(path, project.root) for path in digests] == covered.split()

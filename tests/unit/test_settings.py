@@ -1,0 +1,82 @@
+"""Layers of settings, placeholders, and values as people type them."""
+
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from kernelsweep.config.marks import show_marks
+from kernelsweep.config.schema import config_schema
+from projects import REPOSITORY
+
+LAYERS = """
+flags:
+  fused: {args: -O3 '-DA=b c', vars: {b: flags, c: flags}, env: {FLAGS: 1}, check: {require: fused}}
+defaults:
+  device: cpu
+  vars: {a: defaults, b: defaults}
+  env: {DEFAULTS: "{kernel}"}
+  forbid: nan
+  check: {vars: {d: check}, timeout: 7, require: agree}
+kernels:
+  k:
+    build: cc {flags} -DD={d} -o {out}
+    run: "{out} {a} {b} {c} {d} {alg} {stage}"
+    vars: {a: kernel, d: kernel}
+    timeout: 9
+    forbid: mismatch
+experiments:
+  e: {matrix: {kernel: k, flags: fused, alg: {reg: {vars: {c: axis}}}}}
+"""
+
+
+def test_later_layers_win_and_a_stage_block_wins_over_all(project):
+    (cell,) = project.plan(LAYERS)
+    check, timing = cell.runs["check"], cell.runs["timing"]
+    assert timing.command[1:] == ("kernel", "flags", "axis", "kernel", "reg", "timing")
+    assert check.command[1:] == ("kernel", "flags", "axis", "check", "reg", "check")
+    assert (check.timeout, timing.timeout) == (7, 9)
+
+
+def test_environments_merge_and_patterns_add_up(project):
+    runs = project.plan(LAYERS)[0].runs
+    assert runs["check"].env == {"DEFAULTS": "k", "FLAGS": "1"}
+    assert runs["check"].patterns == (("agree", "fused"), ("mismatch", "nan"), ())
+    assert runs["timing"].patterns.require == ()
+
+
+def test_a_build_sees_neither_a_stages_variables_nor_env(project):
+    build = project.plan(LAYERS)[0].build
+    assert list(map(show_marks, build.commands[0])) == ["cc", "-O3", "-DA=b c", "-DD=kernel", "-o", "{out}"]
+    assert build.env == {}
+
+
+def test_a_batch_cell_gets_the_parameters_that_its_command_does_not_carry(project):
+    (cell,) = project.plan("""
+        datasets: {sizes: {items: {small: {n: 4, seed: 1}}}}
+        kernels: {k: {device: cpu, batch: true, run: "./k {dataset.seed} {mode} {cells}", vars: {alpha: 0.5}}}
+        experiments: {e: {matrix: {kernel: k, dataset: sizes, mode: fast, tile: 8}}}
+    """)
+    assert cell.runs["timing"].params == {"n": 4, "alpha": 0.5, "tile": 8}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_values_reach_the_command_as_written(project, encoding):
+    written = ["on", "no", "1.10", "1e-3", "010", "0x10", "1:30", "true", "é"]
+    text = f"""x-host: &host {{device: cpu}}
+kernels: {{k: {{<<: *host, run: "./k {{v}}"}}}}
+experiments: {{e: {{matrix: {{kernel: k, v: [{", ".join(written)}]}}}}}}
+"""
+    project.write("config/config.yaml", "").write_text(text, encoding, newline="\r\n")
+    assert [cell.runs["timing"].command[1] for cell in project.plan()] == written
+
+
+def test_the_published_schema_is_current_and_accepts_our_configs():
+    schema = json.loads((REPOSITORY / "workflow/schemas/config.schema.json").read_text())
+    assert schema == config_schema(), "run: make schema"
+    for path in (REPOSITORY / "config/config.yaml", REPOSITORY / "examples/dlmc/config/config.yaml"):
+        jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+    jsonschema.validate(yaml.safe_load(LAYERS), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml.safe_load(LAYERS.replace("timeout", "timout")), schema)

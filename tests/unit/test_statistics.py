@@ -1,0 +1,43 @@
+"""The estimate, the interval and the verdict, on seeded noise."""
+
+import random
+
+import pytest
+
+from kernelsweep.stats.location import interquartile_mean, union_length
+from kernelsweep.stats.sequential import PairedTest, is_settled
+
+
+def noisy(rng, time, blocks):
+    return [time * rng.lognormvariate(0, 0.002) for _ in range(blocks)]
+
+
+def test_the_interquartile_mean_ignores_spikes():
+    assert interquartile_mean([1000, 2, 4, 0]) == 3
+
+
+def test_a_union_counts_overlaps_once_and_gaps_never():
+    assert union_length([(20, 25), (0, 10), (5, 12), (6, 7)]) == 17
+
+
+@pytest.mark.parametrize(("speedup", "verdict"), [(2, "faster"), (0.5, "slower"), (1, "same")])
+def test_the_interval_holds_the_speedup_the_right_way_up(speedup, verdict):
+    rng = random.Random(1)
+    test = PairedTest(noisy(rng, 100 / speedup, 20), noisy(rng, 100, 20), alpha=0.01)
+    low, high = test.interval()
+    assert 0.99 * speedup < low < speedup < high < 1.01 * speedup
+    assert test.verdict(margin=0.005) == verdict
+
+
+def test_a_few_blocks_decide_nothing_however_large_the_difference():
+    test = PairedTest([1] * 5, [100] * 5, alpha=0.01)
+    assert (test.interval(), test.verdict(margin=0)) == (None, "unclear")
+
+
+def test_looking_after_every_block_keeps_false_verdicts_under_alpha():
+    rng, trials, alpha = random.Random(2), 300, 0.1
+    false_verdicts = 0
+    for _ in range(trials):
+        one, other = noisy(rng, 100, 30), noisy(rng, 100, 30)
+        false_verdicts += any(is_settled({"": [one[:n], other[:n]]}, alpha, 0, 99) for n in range(1, 31))
+    assert 0 < false_verdicts <= alpha * trials

@@ -1,0 +1,50 @@
+"""Processes, the choice of GPU, and building the tracer."""
+
+import ctypes
+import subprocess
+
+import psutil
+import pytest
+
+from kernelsweep.harness import TRACER_SOURCE
+from kernelsweep.store.work import GpuModel
+from kernelsweep.tools.cuda_toolkit import find_cupti
+from kernelsweep.tools.nvml import Device, within_selection
+from kernelsweep.tools.process import run_process
+from kernelsweep.tools.tracer import compile_command
+
+
+@pytest.mark.parametrize(("ending", "timed_out"), [("wait", True), ("exit", False)])
+def test_no_child_outlives_its_program(ending, timed_out):
+    finished = run_process(["sh", "-c", f"sleep 600 & echo $!; {ending}"], timeout=2)
+    assert finished.timed_out == timed_out
+    children = [process for process in psutil.process_iter() if process.pid == int(finished.stdout)]
+    _, left = psutil.wait_procs(children, timeout=1)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
+
+
+def test_endless_output_and_a_missing_program_are_crashes():
+    assert "printed more than" in run_process(["yes"], timeout=60).crash
+    assert "could not start" in run_process(["./no such program"], timeout=60).crash
+
+
+@pytest.mark.parametrize(
+    ("selection", "chosen"), [(None, "ab"), ("", ""), ("1,0", "ba"), ("GPU-b", "b"), ("GPU-", ""), ("0,7,1", "a")]
+)
+def test_only_the_inherited_devices_are_used(selection, chosen):
+    devices = [Device(f"GPU-{name}0", name, "sm_90", "580") for name in "ab"]
+    assert "".join(device.name for device in within_selection(devices, selection)) == chosen
+
+
+def test_a_gpu_is_matched_by_whole_words():
+    names = ["NVIDIA A10", "NVIDIA A100-SXM4-40GB", "NVIDIA H200", "NVIDIA GH200 480GB"]
+    assert [name for name in names if GpuModel(None, "a10|h200", None).matches(name)] == names[::2]
+
+
+@pytest.mark.nvcc
+def test_the_tracer_builds_and_exports_both_entry_points(tmp_path):
+    library = str(tmp_path / "tracer.so")
+    subprocess.run([*compile_command(find_cupti(), str(TRACER_SOURCE), library), "-Wall", "-Werror"], check=True)
+    loaded = ctypes.CDLL(library)
+    assert hasattr(loaded, "InitializeInjection")
+    assert hasattr(loaded, "InitializeInjectionNvtx2")
