@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Named after this folder, because the editable install must be redone when the folder moves.
+INSTALLED := .venv/installed-$(firstword $(shell pwd | cksum))
+
+.PHONY: run test lint install schema
+
+run: $(INSTALLED)
+	$(BIN)/python -m snakemake --cores 1 results/summary.parquet
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
+
+lint: $(INSTALLED)
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+	PATH="$$PWD/$(BIN):$$PATH" snakefmt --check Snakefile workflow
+	$(BIN)/python -m snakemake --lint
+
+install: $(INSTALLED)
+
+schema: $(INSTALLED)
+	$(BIN)/python -m kernelsweep.config.schema > workflow/schemas/config.schema.json
+
+$(INSTALLED): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	touch $@
