@@ -56,7 +56,10 @@ class RuleInputs:
     def finish(self) -> None:
         sweep.clear_jobs(Path.cwd())
         if layout.OVERVIEW.exists():
-            print(layout.OVERVIEW.read_text(), flush=True)
+            # As bytes, since the terminal's encoding may lack the table's rule or a letter of a name.
+            sys.stdout.flush()
+            sys.stdout.buffer.write(layout.OVERVIEW.read_bytes() + b"\n")
+            sys.stdout.flush()
 
     @cached_property
     def _planned(self) -> _Planned:

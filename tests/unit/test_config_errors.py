@@ -36,6 +36,8 @@ def refusal(project, **lines):
         ("build: cc a.c && strip a.out", "no shell runs"),
         ("build: cc 'a.c", "Balance its quotes"),
         ("build: {out}", "needs quotes"),
+        ("build: cc -DA=1\u00a0-DB=2", "U+00A0 looks like a space"),
+        ("\tbuild: cc", "Indent with spaces"),
         ("build: cc {out", "never closed"),
         ("build: cc {flag}", "Did you mean 'flags'?"),
         ("prefix: x {gpu.arch}", "has no GPU"),

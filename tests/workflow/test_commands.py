@@ -92,3 +92,14 @@ def test_an_axis_wins_over_a_column_of_ours(project):
     project.run()
     row = project.row(registers=64, ratio=0.5)
     assert (row["log"], row["kernelsweep_log"], row["kernelsweep_registers"]) == ("on", None, None)
+
+
+def test_output_that_the_locale_cannot_encode_stops_nothing(project):
+    project.write("bench.sh", "echo 'r\u00e9sultat \u2717'")
+    config = reporter_study(project, {"does": 1})
+    config["kernels"]["odd"] = {"device": "cpu", "run": "sh bench.sh", "check": {"forbid": "sultat"}}
+    config["experiments"]["e"]["matrix"]["kernel"] = ["odd", "bench"]
+    project.configure(config)
+    project.env["PYTHONIOENCODING"] = "ascii"
+    assert project.run() == full_run(1)
+    assert "r\u00e9sultat \u2717" in project.output

@@ -40,7 +40,8 @@ def read_document(path: Path) -> Document:
         ) from None
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise KernelsweepError(f"{path}{line}: not valid YAML: {error.problem}. {_QUOTE_HINT}") from None
+        hint = "Indent with spaces." if "'\\t'" in str(error.problem) else _QUOTE_HINT
+        raise KernelsweepError(f"{path}{line}: not valid YAML: {error.problem}. {hint}") from None
     except yaml.YAMLError:
         raise KernelsweepError(f"{path}: not text that YAML can read. Save it as UTF-8.") from None
     if not isinstance(root, yaml.MappingNode):

@@ -9,11 +9,16 @@ from kernelsweep.config.marks import join_for_shell
 from kernelsweep.config.scalars import Value, as_text
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]")
 _SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "&", "<", ">", ">>", "2>", "2>&1"})
 
 
 @cache
 def split_words(command: str) -> tuple[str, ...]:
+    # Pasted from a web page, it would join two flags into one that a compiler may well accept.
+    if odd_space := _ODD_SPACE.search(_QUOTED.sub("", command)):
+        raise ValueError(f"U+{ord(odd_space[0]):04X} looks like a space but does not split words. Retype or quote it.")
     try:
         return tuple(shlex.split(command))
     except ValueError as error:

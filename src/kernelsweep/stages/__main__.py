@@ -1,5 +1,6 @@
 """The worker that a measuring rule starts: `python -m kernelsweep.stages BATCH`, in the project folder."""
 
+import io
 import os
 import signal
 import sys
@@ -19,6 +20,9 @@ def main(batch: str) -> None:
     # Unwinding kills the program being measured. The default action would leave it on the GPU.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
+    # The log takes whatever a program printed, in any locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     workspace = Workspace(Path.cwd(), read_job(layout.job_file(batch)))
     for name, value in workspace.job.thread_limits.items():
         os.environ.pop(name, None)

@@ -55,7 +55,7 @@ class Profiler(Instrument):
         return {"LC_ALL": "C"}
 
     def observe(self, finished: Finished) -> None:
-        self._log = self._log_path.read_text(errors="replace") if self._log_path.exists() else ""
+        self._log = self._log_path.read_text("utf-8", errors="replace") if self._log_path.exists() else ""
         if remedy := ncu.machine_fault(f"{self._log}\n{finished.stdout}\n{finished.stderr}"):
             raise MachineFault(remedy)
         finished.stderr += "".join(f"\nncu error: {line}" for line in error_lines(self._log))

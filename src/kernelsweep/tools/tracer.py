@@ -30,7 +30,7 @@ def read_traces(folder: Path) -> list[ProcessTrace]:
     traces = []
     for name in sorted(os.listdir(folder)):
         if name.startswith("trace-"):
-            with open(folder / name, errors="replace", newline="\n") as lines:
+            with open(folder / name, encoding="utf-8", errors="replace", newline="\n") as lines:
                 traces.append(read_trace(lines))
     if not traces:
         raise UnusableOutput("the program never used CUDA. For a host kernel, set device: cpu")
