@@ -11,6 +11,7 @@ FAULTS = {
     "crash": ("failed", "check: "),
     "hang": ("timeout", "no result within"),
     "silent": ("failed", "no result line"),
+    "too_exact": ("failed", "cannot check integers"),
 }
 
 

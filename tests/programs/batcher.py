@@ -20,7 +20,11 @@ for cell in reversed(cells) if os.environ.get("BACKWARDS") else cells:
         time.sleep(1.2)
     if does == "complains":
         print("mismatch")
+    if does in ("fused", "fused_too"):
+        print("fusion ran")
     report = {"status": does} if does in ("wrong", "unsupported") else {"status": "ok"}
     times = [does] * 3 if isinstance(does, int) else [1]
     print("log:", json.dumps({"id": cell["id"], **report, "time_ns": times}), flush=not os.environ.get("BUFFERED"))
+    if does == "dies_after":
+        os._exit(3)
 sys.exit(3 if any(cell["params"]["does"] == "fails_at_exit" for cell in cells) else 0)

@@ -35,6 +35,7 @@ int main(int argc, char** argv) {
     if (name == "unsupported") cell.unsupported("odd \"sizes\" only");
     if (name == "hang") pause();
     if (name == "silent") exit(0);
+    if (name == "too_exact") cell.output<int64_t>(1, [](kernelsweep::Expected& want) { want.add(0, 0x1p62); });
 
     const int n = 1024;
     auto& x = cell.random_input<float>(n);

@@ -60,11 +60,40 @@ def test_a_setting_changes_the_keys_of_the_stages_that_it_affects(project, chang
             "go.sh inner.py t.csv",
         ),
         ({"sources": "src", "run": "./k"}, {"src/a.txt": "", "src/__pycache__/a.pyc": ""}, "src/a.txt"),
+        ({"build": "cc -Iinc -include v.h k.c -o {out}"}, {"k.c": "", "inc/v.h": ""}, "inc/v.h k.c"),
+        (
+            {"build": "make OUT={out}"},
+            {
+                "Makefile": "all: $(wildcard *.c)\n\tcc $^ -Llib -lfoo",
+                "k.c": "",
+                "lib/libfoo.so": "",
+                "lib/libm2.so": "",
+            },
+            "Makefile k.c lib/libfoo.so",
+        ),
+        ({"run": "sh -c 'python3 -m bench'"}, {"bench.py": ""}, "bench.py"),
+        (
+            {"run": "sh go.sh"},
+            {"go.sh": "python3 -m a; python3 -c 'import b'", "a.py": "", "b.py": ""},
+            "a.py b.py go.sh",
+        ),
+        ({"run": "bash -ec 'cd sub; python3 b.py'"}, {"sub/b.py": "", "old/b.py": ""}, "sub/b.py"),
+        (
+            {"run": "sh go.sh"},
+            {"go.sh": "cd $HERE; python3 b.py; ./prog", "sub/b.py": "", "prog": ""},
+            "go.sh prog sub/b.py",
+        ),
+        (
+            {"run": "python3 b.py"},
+            {"b.py": "sys.path.insert(0, 'lib')\nimport profile\nrun(['./prog'])", "lib/profile.py": "", "prog": ""},
+            "b.py lib/profile.py prog",
+        ),
+        ({"run": "./k", "env": {"PLUGIN": "p.so", "LOG": "k.log"}}, {"p.so": "", "k.log": ""}, "p.so"),
     ],
 )
 def test_a_key_covers_what_the_command_reaches_and_no_more(project, kernel, files, covered):
     for name, text in files.items():
-        project.write(name, text)
+        project.write(name, text, executable=name == "prog")
     plan = plan_of(project, {"run": "{out}"} | kernel)
     digests = (plan.build or plan.runs["timing"]).files.digests
     assert [os.path.relpath(path, project.root) for path in digests] == covered.split()

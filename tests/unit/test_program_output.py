@@ -26,10 +26,15 @@ def test_what_is_no_time_is_refused(text):
         read_samples([text], ANY_TIME, None)
 
 
-@pytest.mark.parametrize("text", ["1.5e-05 ms", "22,112 ms", "took -3 ms"])
+@pytest.mark.parametrize("text", ["1.5e-05 ms", "22,112 ms", "1,5 ms", "took -3 ms", "ms: 22,112", "ms: 1.5e3"])
 def test_part_of_a_number_never_passes_for_the_time(text):
     with pytest.raises(UnusableOutput, match="only part of a number"):
-        read_samples([text], r"(?P<value>[0-9.]+) ms", "ms")
+        read_samples([text], r"ms: (?P<value>[0-9.]+)" if ":" in text else r"(?P<value>[0-9.]+) ms", "ms")
+
+
+def test_a_comma_that_the_pattern_spells_divides_columns():
+    table = "64,99.5,1\n64,123.5,1\n64,22,112"
+    assert read_samples([table], r"^\d+,(?P<value>[0-9.]+),", "ns") == {"": [99.5, 123.5, 22]}
 
 
 def test_cases_collect_their_samples_from_both_streams():

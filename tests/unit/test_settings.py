@@ -8,6 +8,7 @@ import yaml
 
 from kernelsweep.config.marks import show_marks
 from kernelsweep.config.schema import config_schema
+from kernelsweep.errors import KernelsweepError
 from projects import REPOSITORY
 
 LAYERS = """
@@ -59,6 +60,23 @@ def test_a_batch_cell_gets_the_parameters_that_its_command_does_not_carry(projec
         experiments: {e: {matrix: {kernel: k, dataset: sizes, mode: fast, tile: 8}}}
     """)
     assert cell.runs["timing"].params == {"n": 4, "alpha": 0.5, "tile": 8}
+
+
+def test_a_variable_never_hides_a_batch_cells_attribute(project):
+    with pytest.raises(KernelsweepError, match="'n' is both a dataset attribute and"):
+        project.plan("""
+            datasets: {sizes: {items: {small: {n: 4}}}}
+            kernels: {k: {device: cpu, batch: true, run: "./k {cells}", vars: {n: 5}}}
+            experiments: {e: {matrix: {kernel: k, dataset: sizes}}}
+        """)
+
+
+def test_the_keys_of_a_mapped_axis_are_typed_as_written(project):
+    cells = project.plan("""
+        kernels: {k: {device: cpu, run: ./k}}
+        experiments: {e: {matrix: {kernel: k, tile: {64: {}, "128": {}, 0.50: {}, on: {}}}}}
+    """)
+    assert [plan.cell.axes["tile"] for plan in cells] == [64, "128", 0.5, "on"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -36,9 +36,10 @@ def test_only_the_inherited_devices_are_used(selection, chosen):
     assert "".join(device.name for device in within_selection(devices, selection)) == chosen
 
 
-def test_a_gpu_is_matched_by_whole_words():
+@pytest.mark.parametrize("pattern", ["a10|h200", "(?i)A10|H200"])
+def test_a_gpu_is_matched_by_whole_words(pattern):
     names = ["NVIDIA A10", "NVIDIA A100-SXM4-40GB", "NVIDIA H200", "NVIDIA GH200 480GB"]
-    assert [name for name in names if GpuModel(None, "a10|h200", None).matches(name)] == names[::2]
+    assert [name for name in names if GpuModel(None, pattern, None).matches(name)] == names[::2]
 
 
 @pytest.mark.nvcc

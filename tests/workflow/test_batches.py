@@ -18,9 +18,10 @@ def test_cells_share_a_process_and_are_matched_by_id(project):
     assert project.run() == {"check 15": 1, "timing 15": 2}
 
 
-def test_after_a_crash_the_suspect_runs_alone_and_the_rest_start_again(project):
-    project.configure(batch_study(project, [10, "crash", 20, 30]))
-    assert project.run() == {"check 10 crash 20 30": 1, "check crash": 1, "check 20 30": 1, "timing 10 20 30": 2}
+def test_after_a_crash_the_two_suspects_run_alone_and_the_rest_start_again(project):
+    project.configure(batch_study(project, [1, 2, "crash", 3, 4]))
+    checks = dict.fromkeys(("check 1 2 crash 3 4", "check 2", "check crash", "check 3 4"), 1)
+    assert project.run() == {**checks, "timing 1 2 3 4": 2}
 
 
 @pytest.mark.parametrize("env", [{}, {"BUFFERED": "1"}, {"BACKWARDS": "1"}], ids=["flushed", "buffered", "backwards"])
@@ -41,7 +42,7 @@ def test_the_time_limit_is_for_each_cell(project):
         "stages": "check",
     }
     project.configure(config)
-    assert project.run() == {"check slow slow slow hang 10": 1, "check hang": 1, "check 10": 1}
+    assert project.run() == {"check slow slow slow hang 10": 1, "check slow": 1, "check hang": 1, "check 10": 1}
     assert [row["status"] for row in project.table()] == ["ok", "ok", "ok", "timeout", "ok"]
 
 
@@ -51,3 +52,15 @@ def test_a_baseline_never_shares_a_process_with_its_cells(project):
     project.configure(config)
     assert project.run() == {"check 100 50 200": 1, "timing 100": 11, "timing 50 200": 11}
     assert [row["speedup"] for row in project.table()] == [1, 2, 0.5]
+
+
+def test_a_cell_that_dies_after_its_report_is_blamed(project):
+    project.configure(batch_study(project, [1, "dies_after", 2]))
+    project.run()
+    assert [(row["status"], row["time_ns"]) for row in project.table()] == [("ok", 1), ("failed", None), ("ok", 2)]
+
+
+def test_each_cell_must_meet_a_requirement_itself(project):
+    project.configure(batch_study(project, ["fused", 1, "fused_too"], check={"require": "fusion ran"}))
+    assert project.run() == {"check fused 1 fused_too": 1, "check 1": 1, "timing fused fused_too": 2}
+    assert [row["status"] for row in project.table()] == ["ok", "wrong", "ok"]

@@ -1,4 +1,4 @@
-"""What reaches a program, and where it is built and run."""
+"""What reaches a program, and how a run is started."""
 
 import json
 import os
@@ -40,32 +40,6 @@ def test_users_text_reaches_the_program_as_one_word(project, tmp_path):
     assert not any(b"hunter2" in path.read_bytes() for path in project.root.glob("results/raw/*/*"))
 
 
-def test_an_in_tree_makefile_never_mixes_two_flag_sets(project):
-    project.write("app/Makefile", "bench: bench.c\n\t@echo build >> $(STARTS)\n\tcc $(CFLAGS) bench.c -o bench\n")
-    source = (
-        '#include <stdio.h>\n#include "../common.h"\nint main() { return !fopen("../data", "r") || !REPORT(TIME); }'
-    )
-    project.write("app/bench.c", source)
-    project.write("common.h", '#define REPORT(t) printf("time: %d us", t)')
-    project.write("data", "")
-    subprocess.run(["cc", "-DTIME=999", "bench.c", "-o", "bench"], cwd=project.root / "app", check=True)
-    by_hand = (project.root / "app/bench").read_bytes()
-    kernel = {"device": "cpu", "cwd": "app", "sources": "app", "build": "make CFLAGS={flags}", "run": "./bench"}
-    flags = {"one": "-DTIME=1", "two": "-DTIME=2 -O1", "env_only": {"args": "-DTIME=1", "env": {"X": "1"}}}
-    project.configure(
-        {
-            "flags": flags,
-            "kernels": {"k": kernel | {"timing": {"pattern": PATTERN}}},
-            "experiments": {"e": {"matrix": {"kernel": "k", "flags": list(flags)}}},
-        }
-    )
-    assert project.run() == {"build": 2}
-    assert [row["time_ns"] for row in project.table()] == [1000, 2000, 1000]
-    assert (project.root / "app/bench").read_bytes() == by_hand
-    assert project.run() == {}
-    assert project.had_nothing_to_do
-
-
 def test_another_configfile_replaces_the_default(project):
     project.configure(reporter_study(project, {"does": 1}))
     os.rename(project.root / "config/config.yaml", project.root / "other.yaml")
@@ -103,3 +77,16 @@ def test_output_that_the_locale_cannot_encode_stops_nothing(project):
     project.env["PYTHONIOENCODING"] = "ascii"
     assert project.run() == full_run(1)
     assert "r\u00e9sultat \u2717" in project.output
+
+
+def test_skip_and_calls_apply_to_printed_times_unless_they_describe_gpu_work(project):
+    counts = {"skip": 1, "calls": 10}
+    regions = {
+        "bare": {"region": counts},
+        "own": {"timing": {"region": {"nvtx": "work", **counts}}},
+        "gpu_work": {"region": {"nvtx": "work", **counts}},
+    }
+    kernel = {"device": "cpu", "run": "printf 'time: %s ns\\n' 700 100 100", "timing": {"pattern": PATTERN}}
+    project.configure({"kernels": {"k": kernel}, "experiments": {"e": {"matrix": {"kernel": "k", "of": regions}}}})
+    project.run()
+    assert [row["time_ns"] for row in project.table()] == [10, 10, 300]

@@ -23,8 +23,8 @@ def test_the_harness_example_is_checked_and_timed(project):
     project.kernelsweep("run")
     rows = project.table()
     assert [(row["check_status"], row["timing_status"], row["n"]) for row in rows] == [
-        ("ok", "ok", 1024),
-        ("ok", "ok", 65536),
+        ("ok", "ok", 1000),
+        ("ok", "ok", 100_000),
     ]
 
 

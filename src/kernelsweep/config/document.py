@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from kernelsweep.config.scalars import WrittenFloat
+from kernelsweep.config.scalars import WrittenFloat, WrittenKey, as_text
 from kernelsweep.errors import KernelsweepError, KeyPath
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
@@ -72,8 +72,14 @@ def _convert(node: yaml.Node, where: KeyPath, document: Document) -> Any:
             raise _refusal(document, key, f"the key '{key.value}' appears twice. Remove or rename one.")
         else:
             document.lines[(*where, key.value)] = key.start_mark.line + 1
-            own[key.value] = _convert(value, (*where, key.value), document)
+            own[_key(key)] = _convert(value, (*where, key.value), document)
     return inherited | own
+
+
+def _key(node: yaml.ScalarNode) -> WrittenKey:
+    key, typed = WrittenKey(node.value), None if node.style else _plain_scalar(node.value)
+    key.typed = node.value if typed is None or as_text(typed) != node.value else typed
+    return key
 
 
 def _plain_scalar(text: str) -> Any:

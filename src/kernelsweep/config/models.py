@@ -175,7 +175,7 @@ class AxisValue(Model):
 
 def _axis_values(written: Any) -> list[dict[str, Any]]:
     if isinstance(written, dict):
-        return [{"value": name, "settings": settings} for name, settings in written.items()]
+        return [{"value": getattr(name, "typed", name), "settings": settings} for name, settings in written.items()]
     return [{"value": scalar(value)} for value in listed(written)]
 
 

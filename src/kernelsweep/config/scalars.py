@@ -17,6 +17,12 @@ class WrittenFloat(float):
         return number
 
 
+class WrittenKey(str):
+    """A mapping's key is a name, but as the value of an axis it has the type that it was written in."""
+
+    typed: Scalar
+
+
 def as_text(value: Scalar) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"

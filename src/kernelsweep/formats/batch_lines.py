@@ -25,3 +25,14 @@ def read_reports(output: str, ids: Container[str]) -> dict[str, Report]:
                 reports[cell] = report
             start = line.find("{", end)
     return reports
+
+
+def output_by_cell(output: str, ids: Container[str]) -> dict[str, str]:
+    """Each cell's report line, with what was printed since the report before it."""
+    owned: dict[str, str] = {}
+    lines: list[str] = []
+    for line in output.split("\n"):
+        lines.append(line)
+        if reported := read_reports(line, ids):
+            owned[next(iter(reported))], lines = "\n".join(lines), []
+    return owned

@@ -6,6 +6,15 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+C_FAMILY = re.compile(r".*\.(c|cc|cpp|cxx|cu|h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc|def)")
+NATIVE = re.compile(rf"{C_FAMILY.pattern}|.*\.(so[.0-9]*|ptx)")
+SHELL_SCRIPT = re.compile(r".*\.(sh|bash)")
+SCRIPT = re.compile(rf"{SHELL_SCRIPT.pattern}|.*(\.mk|\.cmake|[Mm]akefile(\.\w+)?|CMakeLists\.txt)")
+CODE = re.compile(rf"{NATIVE.pattern}|{SCRIPT.pattern}|.*\.(py|a)")
+
+_RUN_MODULE = re.compile(r"(?<!\S)-m +([A-Za-z_][\w.]*)")
+_INLINE_IMPORT = re.compile(r"""(?:^|["';]) *(?:import|from) +([A-Za-z_][\w.]*)""", re.MULTILINE)
+_CHANGE_FOLDER = re.compile(r"""(?:\bcd|\bpushd|(?<!\S)-C) +["']?([\w./-]+)""")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*(?:include|include_next|embed)[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
 _QUOTED_DEFINE = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+"([^"\n\0]+\.\w+)"', re.MULTILINE)
 _PATH_LIKE = re.compile(r"[^\s\0\"'`=;:,()<>|&{}$]+")
@@ -15,6 +24,15 @@ class Import(NamedTuple):
     module: str
     # How many dots a relative import starts with.
     level: int = 0
+
+
+class ScriptReferences(NamedTuple):
+    code: frozenset[str]
+    programs: frozenset[str]
+    imports: frozenset[Import]
+    linked: frozenset[str]
+    # Those that it changes into.
+    folders: frozenset[str]
 
 
 class Linkage(NamedTuple):
@@ -44,6 +62,19 @@ def imported_modules(source: str) -> list[Import]:
             imports.append(Import(package, node.level))
             imports += [Import(f"{package}.{alias.name}".strip("."), node.level) for alias in node.names]
     return imports
+
+
+def script_references(script: str) -> ScriptReferences:
+    """Serves shell scripts, Makefiles and `sh -c`, without following their variables."""
+    words = set(path_like_words(script))
+    modules = [f"{name}.__main__" for name in _RUN_MODULE.findall(script)] + _INLINE_IMPORT.findall(script)
+    return ScriptReferences(
+        code=frozenset(word for word in words if CODE.fullmatch(word)),
+        programs=frozenset(word for word in words if "/" in word and not CODE.fullmatch(word)),
+        imports=frozenset(map(Import, modules)),
+        linked=frozenset(word[2:] for word in words if word.startswith("-l")),
+        folders=frozenset(_CHANGE_FOLDER.findall(script)),
+    )
 
 
 def path_like_words(script: str) -> list[str]:

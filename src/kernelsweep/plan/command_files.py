@@ -8,7 +8,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kernelsweep.config import marks
-from kernelsweep.formats.references import Import, imported_modules, path_like_words
+from kernelsweep.formats.references import (
+    Import,
+    ScriptReferences,
+    imported_modules,
+    path_like_words,
+    script_references,
+)
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.tools.versions import is_compiler, is_python
@@ -16,6 +22,9 @@ from kernelsweep.tools.versions import is_compiler, is_python
 _CODE = re.compile(r".*\.(py|sh|so|a|o|c|cc|cpp|cxx|cu|h|hpp|cuh|ptx|cubin)(\.[0-9.]+)?")
 _INCLUDE_OPTION = re.compile(r"(?:-I|-isystem|-iquote|--include-path)=?(.*)")
 _LIBRARY_OPTION = re.compile(r"(?:-L|--library-path|.*-rpath[,=]?)=?(.*)")
+_HEADER_OPTIONS = ("-include", "--pre-include", "-imacros")
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_INLINE = re.compile(r"-[a-z]*c")
 _NOT_YET_THERE = "/dev/null/"
 
 
@@ -32,6 +41,10 @@ class Mentions(NamedTuple):
     files: frozenset[str]
     imports: frozenset[Import]
     linked: frozenset[str]
+    # Forced on a compiler with -include.
+    headers: frozenset[str]
+    # What is given to `sh -c`.
+    scripts: frozenset[ScriptReferences]
     search: SearchPaths
     # Programs and code given by an absolute path outside the project. They count as tools.
     outside: frozenset[str]
@@ -50,8 +63,10 @@ class CommandReader:
         cwd = self._project.absolute(marks.fill_marks(cwd, self._paths))
         words = [word for command in commands for word in command]
         pairs = list(pairwise(words))
-        written = {word for option, word in pairs if option == "-o"}
+        written = {word for option, word in pairs if option == "-o"} | _fetched_product(commands)
         named = [word for word in words if word not in written] + env.get("LD_PRELOAD", "").split(":")
+        # Only code: any other file in a variable is as likely to be a log that the program writes.
+        named += filter(_CODE.fullmatch, env.values())
         named += [name for command in commands for name in _implicit_files(command)]
         found = [file for word in named for file in self._named_by(word, cwd)]
 
@@ -75,10 +90,15 @@ class CommandReader:
         )
         if marks.HARNESS in "".join([*words, *env.values()]):
             search = search._replace(includes=(*search.includes, str(INCLUDE_FOLDER)))
+        has_shell = any(os.path.basename(word) in _SHELLS for word in words)
         return Mentions(
             files=frozenset(path for path, is_own in found if is_own),
             imports=frozenset(imports),
             linked=frozenset(word[2:] for word in words if word.startswith("-l")),
+            headers=frozenset(word for option, word in pairs if option in _HEADER_OPTIONS),
+            scripts=frozenset(
+                script_references(word) for option, word in pairs if has_shell and _INLINE.fullmatch(option)
+            ),
             search=search,
             outside=frozenset(path for path, is_own in found if not is_own and _CODE.fullmatch(path)),
         )
@@ -107,6 +127,14 @@ def _option_values(words: Sequence[str], option: re.Pattern[str]) -> list[str]:
         if word.startswith("-") and (match := option.fullmatch(word)):
             values += (match[1] or following).split(",")
     return values
+
+
+def _fetched_product(commands: Sequence[Sequence[str]]) -> set[str]:
+    """In [make, cp bench {out}], bench is what the build makes, and not one of its inputs."""
+    *earlier, last = commands
+    fetches = os.path.basename(last[0]) in ("cp", "mv", "install") and last[-1] == marks.OUT
+    is_only_use = not any(marks.OUT in word for command in earlier for word in command)
+    return {last[-2]} if earlier and fetches and is_only_use else set()
 
 
 def _implicit_files(command: Sequence[str]) -> Iterator[str]:

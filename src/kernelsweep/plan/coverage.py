@@ -5,7 +5,6 @@ It reads the files and never asks a compiler, so a laptop finds the same keys as
 
 import glob
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -13,17 +12,13 @@ from pathlib import Path
 
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.formats import references
-from kernelsweep.formats.references import Import
+from kernelsweep.formats.references import Import, ScriptReferences
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.plan.command_files import Mentions, SearchPaths
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.store.work import Files
 from kernelsweep.tools.digests import FileDigests, digest_value
 
-_C_FAMILY = re.compile(r".*\.(c|cc|cpp|cxx|cu|h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc|def)")
-_NATIVE = re.compile(rf"{_C_FAMILY.pattern}|.*\.(so[.0-9]*|ptx)")
-_SCRIPT = re.compile(r".*(\.sh|\.bash|\.mk|\.cmake|[Mm]akefile(\.\w+)?|CMakeLists\.txt)")
-_ANY_CODE = re.compile(rf"{_NATIVE.pattern}|{_SCRIPT.pattern}|.*\.py")
 _LARGEST_SOURCE_BYTES = 16 << 20
 
 
@@ -51,9 +46,12 @@ class Coverage:
         waiting = [*sources, *mentions.files]
         for module in mentions.imports:
             waiting += self._module_files(module, search.cwd, search)
-        for name in mentions.linked:
-            names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-            waiting += [path for each in names for path in self._in_folders(each, search.libraries)]
+        for name in _library_names(mentions.linked):
+            waiting += self._in_folders(name, search.libraries)
+        for name in mentions.headers:
+            waiting += self._header(name, search.cwd, search)
+        for script in mentions.scripts:
+            waiting += self._used_by_script(script, search.cwd, search)
         scripts = sorted({os.path.dirname(path) for path in mentions.files if path.endswith(".py")})
         search = search._replace(modules=(*scripts, *search.modules))
         covered: set[str] = set()
@@ -71,26 +69,45 @@ class Coverage:
         if start.startswith(b"\x7fELF"):
             return list(self._libraries(path, search))
         is_python = path.endswith(".py") or (start.startswith(b"#!") and b"python" in start)
-        is_script = start.startswith(b"#!") or _SCRIPT.fullmatch(path)
-        if not (is_python or is_script or _C_FAMILY.fullmatch(path)):
+        is_script = start.startswith(b"#!") or references.SCRIPT.fullmatch(path)
+        if not (is_python or is_script or references.C_FAMILY.fullmatch(path)):
             return []
         if os.path.getsize(path) > _LARGEST_SOURCE_BYTES:
             return []
         text, folder = Path(path).read_text("utf-8-sig", errors="replace"), os.path.dirname(path)
-        if not (is_python or is_script):
+        if is_python:
+            return self._used_by_python(text, folder, search)
+        if not is_script:
             return [file for name in references.included_names(text) for file in self._header(name, folder, search)]
-        modules = references.imported_modules(text) if is_python else []
-        found = [file for module in modules for file in self._module_files(module, folder, search)]
-        wanted = _NATIVE if is_python else _ANY_CODE
+        script = references.script_references(text)
         # A shell script's programs are its inputs. A Makefile's are its products.
-        runs_programs = start.startswith(b"#!") and not is_python
-        for word in set(references.path_like_words(text)):
-            is_code = wanted.fullmatch(word)
-            if is_code or (runs_programs and "/" in word):
-                # `$(DIR)/kernel.cu` leaves the word `/kernel.cu`.
-                files = self._in_folders(word.lstrip("/"), (folder, search.cwd))
-                found += [file for file in files if is_code or os.access(file, os.X_OK)]
-        return found
+        is_shell = start.startswith(b"#!") or references.SHELL_SCRIPT.fullmatch(path)
+        return self._used_by_script(script if is_shell else script._replace(programs=frozenset()), folder, search)
+
+    def _used_by_python(self, text: str, folder: str, search: SearchPaths) -> list[str]:
+        modules, named = references.imported_modules(text), references.script_references(text)
+        found = [file for each in modules for file in self._module_files(each, folder, search, "sys.path" in text)]
+        native = frozenset(filter(references.NATIVE.fullmatch, named.code))
+        return found + self._used_by_script(named._replace(code=native, imports=frozenset()), folder, search)
+
+    def _used_by_script(self, script: ScriptReferences, folder: str, search: SearchPaths) -> list[str]:
+        starts = (folder, search.cwd)
+        folders = [
+            *starts,
+            *(self._project.absolute(f, start) for f in script.folders for start in starts if f[0] != "/"),
+        ]
+        # `$(DIR)/kernel.cu` leaves the word `/kernel.cu`.
+        programs = [file for word in script.programs for file in self._in_folders(word.lstrip("/"), folders)]
+        found = [file for file in programs if os.access(file, os.X_OK)]
+        for name in (word.lstrip("/") for word in script.code):
+            if "*" in name:
+                matches = (file for each in folders for file in glob.glob(os.path.join(glob.escape(each), name)))
+                found += filter(self._project.is_input, map(os.path.normpath, matches))
+            else:
+                found += self._in_folders(name, folders) or self._anywhere(name.lstrip("./"))
+        found += [file for name in _library_names(script.linked) for file in self._anywhere(name)]
+        search = search._replace(modules=(*folders, *search.modules))
+        return found + [file for module in script.imports for file in self._module_files(module, folder, search)]
 
     def _header(self, name: str, folder: str, search: SearchPaths) -> list[str]:
         if os.path.isabs(name) and not self._project.contains(name):
@@ -112,7 +129,7 @@ class Coverage:
             elif not os.path.isabs(name) or self._project.contains(name):
                 yield from self._in_folders(name, [search.cwd])
 
-    def _module_files(self, module: Import, folder: str, search: SearchPaths) -> list[str]:
+    def _module_files(self, module: Import, folder: str, search: SearchPaths, edits_path: bool = False) -> list[str]:
         parts = [part for part in module.module.split(".") if part]
         stems = ["/".join(parts[: length + 1]) for length in range(len(parts))]
         names = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
@@ -124,7 +141,7 @@ class Coverage:
         found = [path for name in names for path in self._in_folders(name, folders)]
         for stem in (glob.escape(os.path.join(each, stem)) for each in folders for stem in stems):
             found += glob.glob(f"{stem}.so") + glob.glob(f"{stem}.*.so")
-        if found or module.level or parts[0] in sys.stdlib_module_names:
+        if found or module.level or (parts[0] in sys.stdlib_module_names and not edits_path):
             return found
         return [path for name in names for path in self._anywhere(name)]
 
@@ -134,3 +151,7 @@ class Coverage:
 
     def _anywhere(self, tail: str) -> list[str]:
         return [path for path in self._project.ending_in(tail) if os.path.isfile(path)]
+
+
+def _library_names(linked: Iterable[str]) -> list[str]:
+    return [file for name in linked for file in ([name[1:]] if name[:1] == ":" else [f"lib{name}.so", f"lib{name}.a"])]

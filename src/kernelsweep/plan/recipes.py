@@ -77,6 +77,7 @@ class Recipes:
             tools=build_tools(commands, env, mentions, on_host=cell.gpu is None),
             headers=tuple(settings.needs_headers),
             private_cwd=private_cwd,
+            shares_the_project=private_cwd is None and (len(commands) > 1 or mentions.search.has_hidden_paths),
             makes_out=marks.OUT in text,
             data=data,
         )
@@ -106,7 +107,7 @@ class Recipes:
         files = self._coverage.of(tuple(s for s in sources if not build or s.endswith(".py")), mentions)
         data = self._data(cell.member)
         patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
-        region = _region(settings, stage, options)
+        region = _region(cell, stage, options)
         params = _params(cell, stage, settings) if settings.batch else None
         gpu = cell.gpu.pattern if cell.gpu else None
         shared = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
@@ -188,11 +189,17 @@ def _shared_libraries(build: Build) -> frozenset[str]:
     return frozenset(f":{os.path.basename(path)}" for path in build.files.digests if ".so" in PurePath(path).suffixes)
 
 
-def _region(settings: RunSettings, stage: str, options: dict[str, Any]) -> Region:
+def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
     """Empty where the stage does not use it, so that changing it there measures nothing."""
-    if stage == "check" or options.get("pattern") or options.get("timer") == "wall":
+    if stage == "check":
         return Region()
+    settings: RunSettings = getattr(cell.settings, stage)
     region = Region(**vars(settings.region))
+    if options.get("pattern") or options.get("timer") == "wall":
+        counts = Region(skip=region.skip, calls=region.calls)
+        # A region that describes GPU work says nothing of a printed figure, which is often a mean already.
+        is_for_timing = settings.region is not cell.settings.common.region or (cell.gpu is None and region == counts)
+        return counts if is_for_timing else Region()
     return region._replace(nvtx=None) if settings.batch else region
 
 
@@ -200,4 +207,8 @@ def _params(cell: Cell, stage: str, settings: RunSettings) -> dict[str, Any]:
     carried = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
     attributes = cell.member.attributes if cell.member else {}
     params: dict[str, Any] = {name: v for name, v in attributes.items() if f"dataset.{name}" not in carried}
-    return params | {name: value for name, value in variables_of(cell, stage).items() if name not in carried}
+    for name, value in variables_of(cell, stage).items():
+        if name not in carried and params.setdefault(name, value) != value:
+            problem = f"'{name}' is both a dataset attribute and an axis or variable, and params can hold only one."
+            raise ConfigError(("kernels", cell.kernel), f"{problem} Rename one.")
+    return params

@@ -3,12 +3,15 @@
 import os
 import shlex
 import tempfile
+from contextlib import nullcontext
 
 from kernelsweep.config import marks
 from kernelsweep.formats.ptxas import read_resources
 from kernelsweep.stages.outcome import describe, judge
 from kernelsweep.stages.private_copy import copy_sources
 from kernelsweep.stages.workspace import Workspace
+from kernelsweep.store import layout
+from kernelsweep.store.locks import exclusively
 from kernelsweep.store.records import Record
 from kernelsweep.store.work import Build, Patterns
 from kernelsweep.tools.compilers import reporting_resources
@@ -27,7 +30,8 @@ def work(workspace: Workspace) -> None:
         if not workspace.is_unchanged(build.key, inputs):
             continue
         print(f"building {build.title}", flush=True)
-        with tempfile.TemporaryDirectory(prefix="kernelsweep-") as scratch:
+        turn = exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext()
+        with turn, tempfile.TemporaryDirectory(prefix="kernelsweep-") as scratch:
             record = _run_commands(workspace, build, scratch)
         if workspace.is_unchanged(build.key, inputs):
             workspace.store(record)
@@ -45,7 +49,8 @@ def _run_commands(workspace: Workspace, build: Build, scratch: str) -> Record:
         folder.copy_of(workspace.root).mkdir(parents=True, exist_ok=True)
         paths[marks.ROOT] = str(folder.copy_of(workspace.root))
     own_env = {name: marks.fill_marks(value, paths) for name, value in build.env.items()}
-    env = reporting_resources({**os.environ, "PWD": str(cwd), **own_env})
+    # make goes by dates and not by flags, so without -B it would keep what another flag set generated.
+    env = reporting_resources({**os.environ, "PWD": str(cwd), "MAKEFLAGS": "B", **own_env})
 
     shown = [shlex.join(map(marks.show_marks, command)) for command in build.commands]
     record = Record(build.key, "ok", timeout=build.timeout, tools=versions_of(build.tools), log="")

@@ -30,7 +30,8 @@ def execute(
             yield from ((run, Outcome("skipped", str(fault))) for run in skipped)
             return
         yield from attempt.outcomes.items()
-        waiting.extendleft(reversed([again for again in _regroup(group, attempt) if again]))
+        groups = [*([run] for run in attempt.doubted), *_regroup(group, attempt)]
+        waiting.extendleft(reversed([again for again in groups if again]))
 
 
 def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) -> None:
@@ -48,7 +49,8 @@ def _with_retries(workspace: Workspace, group: list[Run], make_instrument: Instr
 
 
 def _regroup(group: list[Run], attempt: Attempt) -> list[list[Run]]:
-    left = [run for run in group if run not in attempt.outcomes]
+    placed = {*attempt.outcomes, *attempt.doubted}
+    left = [run for run in group if run not in placed]
     if left and 0 < len(attempt.unreported) < len(group):
         # The first silent cell is only a suspect, since a crash can lose buffered lines. It runs alone.
         suspect = attempt.unreported[0]

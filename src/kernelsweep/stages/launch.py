@@ -1,24 +1,21 @@
 """Starts one process for one cell, or for several cells of a batch program, and reads its results."""
 
-import glob
 import json
 import os
 import shlex
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 from kernelsweep.config import marks
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.batch_lines import Report, read_reports
+from kernelsweep.formats.batch_lines import Report, output_by_cell, read_reports
+from kernelsweep.stages import working_folder
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.stages.outcome import Outcome, describe, judge, with_last_words
-from kernelsweep.stages.private_copy import link_the_rest
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.store.work import Build, Files, Run
+from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished, run_process
 
 
@@ -28,6 +25,8 @@ class Attempt:
 
     outcomes: dict[Run, Outcome] = field(default_factory=dict)
     unreported: list[Run] = field(default_factory=list)
+    # Cells that reported ok, but that only a process of their own can clear.
+    doubted: list[Run] = field(default_factory=list)
 
 
 def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: InstrumentFactory) -> Attempt:
@@ -40,12 +39,11 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         if first.params is not None:
             Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
         instrument = make_instrument(runs, folder)
+        cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
         prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
-        cwd = _working_folder(workspace, first, paths)
         env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(v, paths) for name, v in first.env.items()}
         if first.gpu and workspace.device:
             env["CUDA_VISIBLE_DEVICES"] = workspace.device.uuid
-        _drop_bytecode(first.files)
         words = [*prefix, *instrument.launcher(), *command]
         finished = run_process(
             words,
@@ -84,29 +82,6 @@ def _request(workspace: Workspace, run: Run) -> bytes:
     return os.fsencode(json.dumps(request, ensure_ascii=False) + "\n")
 
 
-def _working_folder(workspace: Workspace, run: Run, paths: dict[str, str]) -> str:
-    cwd = os.path.normpath(marks.fill_marks(run.cwd, paths))
-    # A build without {out} leaves its program in its private copy, so that is where the program runs.
-    if run.build and not run.build.makes_out and marks.SCRATCH not in run.cwd:
-        return _prepared_copy(workspace, run.build, cwd)
-    return cwd
-
-
-@cache
-def _drop_bytecode(files: Files) -> None:
-    """Python would run a module's old bytecode after an edit that kept its size and mtime."""
-    for source in (Path(path) for path in files.digests if path.endswith(".py")):
-        for bytecode in (source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
-            with suppress(OSError):
-                bytecode.unlink()
-
-
-@cache
-def _prepared_copy(workspace: Workspace, build: Build, cwd: str) -> str:
-    link_the_rest(workspace.folder(build), workspace.root, cwd)
-    return str(workspace.folder(build).copy_of(cwd))
-
-
 def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
     first = runs[0]
     problem = judge(finished, first.patterns, first.timeout, instrument.has_timing(finished))
@@ -121,11 +96,19 @@ def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) 
         and instrument.survives_a_crash
         and not judge(replace(finished, crash=None, timed_out=False), first.patterns, first.timeout)
     )
+    # The last to report may have died on its way out.
+    doubted = set(list(reports)[-1:] if problem else [])
+    if len(runs) > 1 and first.patterns.require:
+        # One cell's output must not meet the requirement for another.
+        own = output_by_cell(finished.stdout, reports)
+        doubted |= {cell for cell in reports if judge(Finished(own.get(cell, "")), first.patterns, first.timeout)}
     for run in runs:
         report = reports.get(cell_id(run))
         outranked = len(runs) == 1 and problem and problem.status in ("wrong", "timeout")
         if report and report["status"] != "ok" and not (outranked and report["status"] != "wrong"):
             attempt.outcomes[run] = _complaint(report)
+        elif report and (not problem or died_later) and cell_id(run) in doubted:
+            attempt.doubted.append(run)
         elif report and (not problem or died_later):
             attempt.outcomes[run] = _measured(run, finished, report, instrument)
         elif len(runs) == 1:

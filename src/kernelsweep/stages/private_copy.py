@@ -5,8 +5,12 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from kernelsweep.formats.references import CODE
 from kernelsweep.store import layout
+from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
+from kernelsweep.store.locks import exclusively
+from kernelsweep.tools.digests import digest_file, digest_value
 
 _BUILD_PRODUCTS = (b"\x7fELF", b"!<ar")
 
@@ -18,21 +22,43 @@ def copy_sources(files: Iterable[str], folder: BuildFolder, cwd: str) -> Path:
         shutil.copy(original, copy)
         with copy.open("rb") as content:
             is_product = content.read(4) in _BUILD_PRODUCTS
-        # What was built by hand, under unknown flags, must look out of date to make.
+        # What was built by hand, under unknown flags, must look out of date.
         if is_product:
             os.utime(copy, (1, 1))
     folder.copy_of(cwd).mkdir(parents=True, exist_ok=True)
     return folder.copy_of(cwd)
 
 
-def link_the_rest(folder: BuildFolder, root: Path, cwd: str) -> None:
+def prepare_to_run(folder: BuildFolder, files: Iterable[str], root: Path, cwd: str) -> None:
+    with exclusively(folder.path / "lock"):
+        lent_before = [os.fsdecode(receipt.read_bytes()) for receipt in folder.path.glob("lent/[!.]*")]
+        code = [path for path in files if CODE.fullmatch(path) or os.access(path, os.X_OK)]
+        for original in {*lent_before, *code}:
+            _lend(original, folder)
+        _link_the_rest(folder, root, cwd)
+
+
+def _lend(original: str, folder: BuildFolder) -> None:
+    """A real copy, since Python and the loader follow a link, and would then look in the project for what was built."""
+    copy, receipt = folder.copy_of(original), folder.path / "lent" / digest_value(original)
+    for path in [*reversed(copy.parents), copy]:
+        if path.is_relative_to(folder.copy_of("/")) and path.is_symlink():
+            path.unlink()
+    if copy.exists() and not receipt.exists():
+        return  # The build's own.
+    if not os.path.isfile(original):
+        copy.unlink(missing_ok=True)
+    elif not copy.exists() or digest_file(str(copy)) != digest_file(original):
+        write_atomically(receipt, os.fsencode(original))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(shutil.copy(original, folder.path / "lending"), copy)
+
+
+def _link_the_rest(folder: BuildFolder, root: Path, cwd: str) -> None:
     """Lets a program that runs in the copy find the project's other files where it expects them."""
     for parent, _, _ in os.walk(folder.copy_of(os.path.commonpath([root, cwd]))):
         original = "/" / Path(parent).relative_to(folder.copy_of("/"))
         for name in os.listdir(original) if original.is_dir() else []:
             link = Path(parent, name)
             if not os.path.lexists(link) and original / name != root / layout.RESULTS:
-                try:
-                    link.symlink_to(original / name)
-                except FileExistsError:
-                    continue  # Another job was first.
+                link.symlink_to(original / name)

@@ -31,12 +31,10 @@ class CuptiTimer(Tracer):
 
 class WallTimer(Instrument):
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        return {"samples": {"": [valid_time(finished.wall_ns)]}}
+        return {"samples": {"": _per_call(run, [valid_time(finished.wall_ns)])}}
 
 
 class OutputTimer(Instrument):
-    """A printed figure is taken as it stands. A batch line has one sample for each instance of the region."""
-
     def has_timing(self, finished: Finished) -> bool:
         try:
             return bool(self.runs[0].options["pattern"] and self._printed(self.runs[0], finished))
@@ -44,18 +42,21 @@ class OutputTimer(Instrument):
             return False
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        samples = self._printed(run, finished) if run.options["pattern"] else _reported(run, report)
+        samples = self._printed(run, finished) if run.options["pattern"] else _reported(report)
         if (expected := run.options["cases"]) and len(samples) != expected:
             raise UnusableOutput(f"expected {expected} cases, but the output has {len(samples)}")
-        return {"samples": samples}
+        return {"samples": {case: _per_call(run, instances) for case, instances in samples.items()}}
 
     def _printed(self, run: Run, finished: Finished) -> Samples:
         return read_samples([finished.stdout, finished.stderr], run.options["pattern"], run.options["unit"])
 
 
-def _reported(run: Run, report: Report) -> Samples:
+def _reported(report: Report) -> Samples:
     times = report.get("time_ns")
     if times is None or times == []:
         raise UnusableOutput("the cell's result line has no time_ns. Print it, or choose another timing.timer")
-    samples = [valid_time(time) for time in (times if isinstance(times, list) else [times])]
-    return {"": [sample / run.region.calls for sample in after_warm_up(samples, run.region)]}
+    return {"": [valid_time(time) for time in (times if isinstance(times, list) else [times])]}
+
+
+def _per_call(run: Run, instances: list[float]) -> list[float]:
+    return [time_ns / run.region.calls for time_ns in after_warm_up(instances, run.region)]

@@ -16,6 +16,7 @@ JOBS = WORK / "jobs"
 NOTICES = WORK / "notices"
 DIGESTS = WORK / "digests.json"
 LOCK = WORK / "lock"
+BUILD_LOCK = WORK / "build.lock"
 
 STAGES = ("build", "check", "timing", "profile", "trace")
 RUN_STAGES = STAGES[1:]

@@ -24,7 +24,9 @@ class GpuModel:
 
     def matches(self, name: str) -> bool:
         # Whole words only: A10 is not an A100, and H200 is not a GH200.
-        return bool(re.search(rf"(?<![a-z0-9])(?:{self.pattern})(?![a-z0-9])", name, re.IGNORECASE))
+        flags = re.compile(self.pattern).flags | re.IGNORECASE
+        pattern = re.sub(r"^(\(\?[a-z]+\))+", "", self.pattern)
+        return bool(re.search(rf"(?<![a-z0-9])(?:{pattern})(?![a-z0-9])", name, flags))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,8 @@ class Build:
     headers: tuple[str, ...] = ()
     # Set where the build runs in a private copy of its files: the folder in the project that it stands for.
     private_cwd: str | None = None
+    # Whether it may leave intermediate files in the project folder, where another build would pick them up.
+    shares_the_project: bool = False
     makes_out: bool = True
     data: Data | None = None
 

@@ -33,7 +33,11 @@ class Cell {
     return request_.params.at(name);
   }
   double number(const std::string& name) const { return parse<double>(name, "a number"); }
-  long integer(const std::string& name) const { return parse<long>(name, "a whole number"); }
+  long integer(const std::string& name) const {
+    // 1e6 in the config arrives as 1000000.0.
+    const double value = number(name);
+    return std::abs(value) < 0x1p53 && value == std::floor(value) ? long(value) : parse<long>(name, "a whole number");
+  }
 
   const std::string& path() const {
     if (request_.path.empty()) throw std::runtime_error("the cell has no dataset file");

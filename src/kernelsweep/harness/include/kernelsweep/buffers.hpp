@@ -134,6 +134,8 @@ class Output : public Buffer {
     size_t bad = 0, first = 0;
     for (size_t i = 0; i < count; ++i) {
       if (!is_finite(want.values[i])) throw std::runtime_error("the reference gives NaN or infinity");
+      if (std::is_integral_v<T> && std::abs(want.values[i]) >= 0x1p53)
+        throw std::runtime_error("the reference is a double, and cannot check integers of 2^53 or more");
       const double got = element(content, i);
       const double allowed = tolerance_ * std::max(want.magnitudes[i], std::abs(want.values[i]));
       if ((!is_finite(got) || std::abs(got - want.values[i]) > allowed) && !bad++) first = i;

@@ -1,0 +1,45 @@
+"""Where a program runs, made ready so that it loads the files that its key covers."""
+
+import glob
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from kernelsweep.config import marks
+from kernelsweep.stages.private_copy import prepare_to_run
+from kernelsweep.stages.workspace import Workspace
+from kernelsweep.store.work import Build, Files, Run
+
+
+def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, str]:
+    """Returns the working folder, and the folder that stands for the project."""
+    cwd = os.path.normpath(marks.fill_marks(run.cwd, paths))
+    _prepare_project(run.files)
+    # A build without {out} leaves its program in its private copy, so that is where the program runs.
+    if not run.build or run.build.makes_out:
+        return cwd, str(workspace.root)
+    folder, in_scratch = workspace.folder(run.build), marks.SCRATCH in run.cwd
+    _prepare_copy(workspace, run.build, run.files, str(workspace.root) if in_scratch else cwd)
+    return cwd if in_scratch else str(folder.copy_of(cwd)), str(folder.copy_of(workspace.root))
+
+
+@cache
+def _prepare_project(files: Files) -> None:
+    _drop_bytecode(map(Path, files.digests))
+
+
+@cache
+def _prepare_copy(workspace: Workspace, build: Build, files: Files, cwd: str) -> None:
+    folder = workspace.folder(build)
+    prepare_to_run(folder, files.digests, workspace.root, cwd)
+    _drop_bytecode(map(folder.copy_of, files.digests))
+
+
+def _drop_bytecode(files: Iterable[Path]) -> None:
+    """Python would run a module's old bytecode after an edit that kept its size and mtime."""
+    for source in (path for path in files if path.suffix == ".py"):
+        for bytecode in (source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
+            with suppress(OSError):
+                bytecode.unlink()
