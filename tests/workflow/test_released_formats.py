@@ -1,0 +1,40 @@
+"""Results that an H100 stored open, whole, on a machine without a GPU."""
+
+import shutil
+
+import pytest
+
+from projects import DATA, has_no_time
+
+TIMES = {
+    ("plain", 256): (10122.7, 20458.7, 10101.3),
+    ("plain", 1024): (419651.3, 421226.7, 420604.0),
+    ("tiled", 256): (6976.1, 12501.3, 6987.0),
+    ("tiled", 1024): (274103.8, 276096.0, 274319.3),
+}
+
+
+@pytest.fixture
+def measured(project):
+    shutil.copytree(DATA / "format1", project.root, dirs_exist_ok=True)
+    return project
+
+
+def test_format_1_opens_and_nothing_is_measured_again(measured):
+    stored = sorted(measured.root.glob("results/raw/*/*"))
+    measured.run("-R", "check", "timing", "profile", "trace")
+    assert sorted(measured.root.glob("results/raw/*/*")) == stored
+    for (flags, n), times in TIMES.items():
+        row = measured.row(flags=flags, n=n)
+        assert [row[f"{stage}_status"] for stage in ("build", "check", "timing", "profile", "trace")] == ["ok"] * 5
+        assert (row["time_ns"], row["ncu_time_ns"], row["trace_time_ns"]) == pytest.approx(times, abs=0.1)
+    tiled = measured.row(flags="tiled", n=1024)
+    assert (tiled["verdict"], tiled["gpu_name"], tiled["registers"]) == ("faster", "NVIDIA H100 80GB HBM3", 32)
+    assert (tiled["speedup_low"], tiled["speedup_high"]) == pytest.approx((1.5208, 1.5388), abs=1e-4)
+    assert len(measured.table("activities")) == 4 * 5
+
+
+def test_an_edited_kernel_shows_no_old_time_where_it_cannot_be_measured(measured):
+    measured.edit_in_place("gemm.cu", "kTile = 16", "kTile = 32")
+    measured.run()
+    assert [(row["status"], has_no_time(row)) for row in measured.table()] == [("skipped", True)] * 4
