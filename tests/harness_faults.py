@@ -1,5 +1,7 @@
 """The faults of programs/faulty.cpp, each with the status and words that it must get."""
 
+from projects import has_no_time
+
 FAULTS = {
     "wrong": ("wrong", "1 of 1024 output values are wrong: [512]"),
     "nan": ("wrong", "[3] is nan"),
@@ -22,3 +24,17 @@ def faulty_config(**kernel):
         "kernels": {"twice": {**shared, "timing": {"repeats": 2}, **kernel}},
         "experiments": {"faults": {"matrix": {"kernel": "twice", "fault": ["first", *FAULTS, "last"]}}},
     }
+
+
+def sweep_faults(project, **kernel):
+    project.add_program("faulty.cpp")
+    project.configure(faulty_config(**kernel))
+    project.run()
+    return project
+
+
+def assert_caught_by_the_check(row):
+    status, words = FAULTS[row["fault"]]
+    assert (row["status"], row["check_status"], row["timing_status"]) == (status, status, "skipped"), row
+    assert words in row["reason"], row
+    assert has_no_time(row), row

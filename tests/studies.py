@@ -27,6 +27,6 @@ def batch_study(project, does, **settings):
     return {"kernels": {"bench": kernel}, "experiments": {"e": {"matrix": {"kernel": "bench", "does": does}}}}
 
 
-def full_run(*names, repeats=2):
-    """The starts of cells that are checked, warmed up once, and timed alone."""
-    return {f"{stage} {name}": count for name in names for stage, count in (("check", 1), ("timing", repeats + 1))}
+def full_run(*names):
+    """The starts of cells that are checked, warmed up once, and timed alone twice."""
+    return {f"{stage} {name}": count for name in names for stage, count in (("check", 1), ("timing", 3))}

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from harness_faults import FAULTS, faulty_config
-from projects import Project, has_no_time
+from harness_faults import FAULTS, assert_caught_by_the_check, faulty_config, sweep_faults
+from projects import Project
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("harness_gpu")]
 
@@ -13,20 +13,14 @@ BUILD = "nvcc -std=c++17 -arch={gpu.arch} -I{harness} -x cu {sources} -o {out}"
 
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("harness"), with_gpu=True)
-    project.add_program("faulty.cpp")
-    project.configure(faulty_config(build=BUILD))
-    project.run()
-    return project
+    return sweep_faults(Project(tmp_path_factory.mktemp("harness"), with_gpu=True), build=BUILD)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_gets_its_status_and_no_time(swept, fault):
     row = swept.row(fault=fault)
-    status, words = FAULTS[fault]
-    assert (row["status"], row["timing_status"], row["profile_status"]) == (status, "skipped", "skipped")
-    assert words in row["reason"]
-    assert has_no_time(row)
+    assert_caught_by_the_check(row)
+    assert row["profile_status"] == "skipped"
 
 
 @pytest.mark.parametrize("fault", ["first", "last"])
