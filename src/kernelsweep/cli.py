@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import __version__
-from kernelsweep.rule_inputs import RERUN_VARIABLE
+
+# How `kernelsweep rerun` tells the workflow which cells to measure again.
+RERUN_VARIABLE = "KERNELSWEEP_RERUN"
 
 
 def main() -> None:

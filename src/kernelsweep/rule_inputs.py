@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernelsweep.cli import RERUN_VARIABLE
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan import sweep
 from kernelsweep.plan.backlog import Forced
 from kernelsweep.store import layout
 from kernelsweep.store.work import read_job
 
-RERUN_VARIABLE = "KERNELSWEEP_RERUN"
 PYTHON = shlex.quote(sys.executable)
 
 

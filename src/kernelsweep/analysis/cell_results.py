@@ -5,6 +5,7 @@ from typing import Any
 
 from kernelsweep.analysis.parts import Result, Results
 from kernelsweep.store.layout import RUN_STAGES
+from kernelsweep.store.records import any_differs
 
 WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
 
@@ -38,7 +39,7 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
                 and comparison
                 and cells[versus["row"]].measured("timing")
                 # The cell may since have been timed alone, under another compiler or driver.
-                and all(comparison.tools.get(name, version) == version for name, version in own.tools.items())
+                and not any_differs(comparison.tools, own.tools)
             )
             cell.comparisons.append(comparison if is_usable else None)
     return cells

@@ -5,33 +5,32 @@ from typing import Any
 
 import pyarrow as pa
 
+from kernelsweep.analysis.arrow_types import REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.config.scalars import as_text
 from kernelsweep.formats.ptxas import RESOURCES
 from kernelsweep.store.layout import STAGES
 
-_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
-
 COMPARISON: dict[str, Any] = {
-    "baseline": _TEXT,
-    **dict.fromkeys(("baseline_time_ns", "speedup", "speedup_low", "speedup_high"), _REAL),
-    "verdict": _TEXT,
-    "blocks": _WHOLE,
+    "baseline": TEXT,
+    **dict.fromkeys(("baseline_time_ns", "speedup", "speedup_low", "speedup_high"), REAL),
+    "verdict": TEXT,
+    "blocks": WHOLE,
 }
-COMPARISONS = {"case": _TEXT, "time_ns": _REAL, **COMPARISON}
+COMPARISONS = {"case": TEXT, "time_ns": REAL, **COMPARISON}
 SUMMARY: dict[str, Any] = {
-    **dict.fromkeys(("case", *(f"{stage}_status" for stage in STAGES), "status", "reason", "log"), _TEXT),
-    "time_ns": _REAL,
-    "timer": _TEXT,
-    "cache": _TEXT,
+    **dict.fromkeys(("case", *(f"{stage}_status" for stage in STAGES), "status", "reason", "log"), TEXT),
+    "time_ns": REAL,
+    "timer": TEXT,
+    "cache": TEXT,
     **COMPARISON,
-    "ncu_time_ns": _REAL,
-    "trace_time_ns": _REAL,
-    "calls": _WHOLE,
-    **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), _REAL),
-    **dict.fromkeys(("trace_kernel_ns", "trace_copy_bytes"), _REAL),
-    **dict.fromkeys(RESOURCES, _WHOLE),
-    **dict.fromkeys(("gpu_name", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"), _TEXT),
+    "ncu_time_ns": REAL,
+    "trace_time_ns": REAL,
+    "calls": WHOLE,
+    **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), REAL),
+    **dict.fromkeys(("trace_kernel_ns", "trace_copy_bytes"), REAL),
+    **dict.fromkeys(RESOURCES, WHOLE),
+    **dict.fromkeys(("gpu_name", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"), TEXT),
     "measured_at": pa.timestamp("ms", tz="UTC"),
 }
 
@@ -45,12 +44,12 @@ def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
 def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
     """Columns beyond `types` are ncu's metrics."""
     metrics = sorted({name for row in rows for name in row.keys() - types.keys()})
-    return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, _REAL)}))
+    return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, REAL)}))
 
 
 def beside_identity(identity: pa.Table, cells: Sequence[int], table: pa.Table) -> pa.Table:
     """Where a user's axis has the name of one of our columns, ours gives way."""
-    joined = identity.take(pa.array(cells, _WHOLE))
+    joined = identity.take(pa.array(cells, WHOLE))
     for name, column in zip(table.column_names, table.columns, strict=True):
         joined = joined.append_column(f"kernelsweep_{name}" if name in identity.column_names else name, column)
     return joined
@@ -63,4 +62,4 @@ def _typed_as_written(name: str, entries: Sequence[Mapping[str, Any]]) -> pa.Arr
     if types == {bool} or (types == {int} and largest < 2**63) or (float in types <= {int, float} and largest < 2**53):
         return pa.array(values)
     texts = (v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True))
-    return pa.array([text and text.encode(errors="replace").decode() for text in texts], _TEXT)
+    return pa.array([*map(storable, texts)], TEXT)

@@ -9,20 +9,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kernelsweep.analysis.arrow_types import REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import REDUCERS, Reduced
 from kernelsweep.store import layout
 from kernelsweep.store.records import read_records
 
-_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
-_IDENTITY = {"key": _TEXT, "created_ns": _WHOLE}
-_RECORD_COLUMNS = {**_IDENTITY, "status": _TEXT, "reason": _TEXT, "log": _TEXT, "content": _TEXT}
+_IDENTITY = {"key": TEXT, "created_ns": WHOLE}
+_RECORD_COLUMNS = {**_IDENTITY, "status": TEXT, "reason": TEXT, "log": TEXT, "content": TEXT}
 DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
-    "timing": {"arm": _TEXT, "case": _TEXT, "block": _WHOLE, "position": _WHOLE, "seed": _WHOLE}
-    | {"time_ns": _REAL, "samples_ns": pa.list_(_REAL)},
-    "profile": {"call": _WHOLE, "launch": _WHOLE, "kernel_name": _TEXT, "grid": _TEXT, "block": _TEXT}
-    | {"metric": _TEXT, "unit": _TEXT, "value": _REAL},
-    "trace": {"call": _WHOLE, "kind": _TEXT, "name": _TEXT, "start_ns": _WHOLE, "duration_ns": _WHOLE}
-    | {"stream": _WHOLE, "bytes": _WHOLE},
+    "timing": {"arm": TEXT, "case": TEXT, "block": WHOLE, "position": WHOLE, "seed": WHOLE}
+    | {"time_ns": REAL, "samples_ns": pa.list_(REAL)},
+    "profile": {"call": WHOLE, "launch": WHOLE, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
+    | {"metric": TEXT, "unit": TEXT, "value": REAL},
+    "trace": {"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE}
+    | {"stream": WHOLE, "bytes": WHOLE},
 }
 
 
@@ -52,8 +52,7 @@ def parse_batch(root: Path, batch: str) -> None:
         identity = {"key": record.key, "created_ns": record.created_ns}
         content = {"figures": reduced.figures, "tools": record.tools, "origin": record.origin, "blocks": record.blocks}
         texts = {"status": record.status, "reason": record.reason, "log": None if is_ok else record.log}
-        # A file name that is not UTF-8 arrives with surrogates, which Parquet refuses.
-        texts = {name: text and text.encode(errors="replace").decode() for name, text in texts.items()}
+        texts = {name: storable(text) for name, text in texts.items()}
         records.append({**identity, **texts, "content": json.dumps(content)})
         details += [identity | row for row in reduced.details]
     (root / layout.records_part(batch)).parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,13 @@
 """Reduces one record's evidence to the figures of one call, and to rows for the detailed tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kernelsweep.formats.ncu_csv import DURATION
 from kernelsweep.formats.ptxas import RESOURCES
 from kernelsweep.formats.trace_log import Activity
-from kernelsweep.stats.location import interquartile_mean, union_length
+from kernelsweep.stats.calls import busy_ns
+from kernelsweep.stats.location import interquartile_mean
 
 Row = dict[str, Any]
 
@@ -104,14 +105,11 @@ def _over_launches(metric: str, launches: list[Row], calls: int) -> float | None
 
 
 def _trace_figures(call: list[Activity]) -> dict[str, int]:
-    def busy(activities: Iterable[Activity]) -> int:
-        return union_length((work.start_ns, work.end_ns) for work in activities)
-
     return {
-        "trace_time_ns": busy(call),
+        "trace_time_ns": busy_ns(call),
         "trace_sum_ns": sum(work.end_ns - work.start_ns for work in call),
         "trace_span_ns": max(work.end_ns for work in call) - min(work.start_ns for work in call),
-        "trace_kernel_ns": busy(work for work in call if work.kind == "kernel"),
+        "trace_kernel_ns": busy_ns(work for work in call if work.kind == "kernel"),
         "trace_launches": sum(work.kind == "kernel" for work in call),
         "trace_copy_bytes": sum(work.bytes for work in call if work.kind == "copy"),
     }

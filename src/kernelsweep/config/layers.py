@@ -21,6 +21,7 @@ class Layered:
     trace: Trace
     # Kept apart, because these win over an axis of the same name and the common variables do not.
     stage_vars: dict[str, dict[str, Any]]
+    timing_has_own_region: bool
 
 
 def merge_layers(layers: Sequence[Settings]) -> Layered:
@@ -37,6 +38,7 @@ def merge_layers(layers: Sequence[Settings]) -> Layered:
         profile=for_stage(Profile, "profile"),
         trace=for_stage(Trace, "trace"),
         stage_vars={s: _merge(RunSettings, blocks(s)).vars for s in ("check", "timing", "profile", "trace")},
+        timing_has_own_region=any("region" in block.model_fields_set for block in blocks("timing")),
     )
 
 

@@ -38,7 +38,8 @@ def _as_written(location: tuple[str | int, ...], content: Any) -> tuple[str | in
         # An axis that maps names to settings is validated as a list.
         if isinstance(step, int) and isinstance(content, dict) and location[position + 1 :][:1] == ("settings",):
             step = list(content)[step]
-        if isinstance(step, int) if isinstance(content, list) else isinstance(content, dict) and step in content:
+        is_item = isinstance(content, list) and isinstance(step, int)
+        if is_item or (isinstance(content, dict) and step in content):
             content = content[step]
         elif isinstance(step, int) or step in ("settings", "args", "[key]"):
             continue

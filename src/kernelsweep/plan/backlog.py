@@ -11,9 +11,9 @@ from kernelsweep.stats.sequential import is_settled
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
 from kernelsweep.store.layout import RUN_STAGES
-from kernelsweep.store.records import Record
+from kernelsweep.store.records import Record, any_differs
 from kernelsweep.store.work import Build, Comparison, Run
-from kernelsweep.tools.versions import any_differs, versions_of
+from kernelsweep.tools.versions import versions_of
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Backlog:
         for key in self._ungated:
             self.gates.pop(key, None)
         needed = {build.key: build for run in self.due_runs() for build in run.builds}
-        needed |= {b.data.generator.key: b.data.generator for b in self.builds.values() if b.data and b.data.generator}
+        needed |= {build.generator.key: build.generator for build in self.builds.values() if build.generator}
         for build in needed.values():
             self.need_built(build)
 

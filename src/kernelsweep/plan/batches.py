@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from kernelsweep.plan.backlog import Backlog
-from kernelsweep.store.work import Build, Comparison, Contest, GpuModel, Job, Run
+from kernelsweep.store.work import Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
 
 T = TypeVar("T")
 
@@ -29,8 +29,8 @@ class Batcher:
         # A build that reads a generated dataset comes after the others.
         for _, builds in sorted(_grouped(self._backlog.builds.values(), lambda build: bool(build.data)).items()):
             for share in _chunks(builds, math.ceil(len(builds) / JOBS_PER_STAGE)):
-                generators = [build.data.generator for build in share if build.data and build.data.generator]
-                job = self._add(Job(self._name("build"), builds=share), [g.key for g in generators])
+                generators = [build.generator.key for build in share if build.generator]
+                job = self._add(Job(self._name("build"), builds=share), generators)
                 self._batch_of |= {build.key: job.batch for build in share}
         self._add_run_jobs("check")
         self._add_timing_jobs()
@@ -85,7 +85,7 @@ def _contests(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[
             contest = Contest(share)
             contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
             contests.append(contest)
-    for runs in _grouped(unplaced.values(), lambda run: run.process or run.key).values():
+    for runs in sharing_a_process(unplaced.values()):
         contests += [Contest(alone=share) for share in _chunks(runs, CELLS_PER_JOB)]
     return contests
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelsweep.config import marks
 from kernelsweep.plan.toolchain import programs_of
-from kernelsweep.store.work import Build, GpuModel, Run
+from kernelsweep.store.work import Build, GpuModel, Run, Tool
 from kernelsweep.tools.compilers import has_header
 from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
 from kernelsweep.tools.nvml import Device, visible_devices
@@ -29,9 +29,8 @@ def why_no_gpu(gpu: GpuModel | None) -> str | None:
 def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
     if gpu and not gpu.arch:
         return f"{why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
-    for program in programs_of(build.commands, build.env):
-        if not locate(program):
-            return f"{program.name} is not installed, or not on PATH"
+    if reason := _why_not_installed(programs_of(build.commands, build.env)):
+        return reason
     words = [word for command in build.commands for word in command]
     compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
     folders = tuple(str(root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I"))
@@ -48,10 +47,11 @@ def why_no_run(run: Run) -> str | None:
         return "ncu is not installed, or not on PATH"
     if run.uses_cupti and not find_cupti():
         return "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
-    for program in programs_of([run.prefix or run.command], run.env):
-        if not locate(program):
-            return f"{program.name} is not installed, or not on PATH"
-    return None
+    return _why_not_installed(programs_of([run.prefix or run.command], run.env))
+
+
+def _why_not_installed(programs: list[Tool]) -> str | None:
+    return next((f"{each.name} is not installed, or not on PATH" for each in programs if not locate(each)), None)
 
 
 def current_versions(run: Run) -> dict[str, str]:

@@ -198,7 +198,7 @@ def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
     if options.get("pattern") or options.get("timer") == "wall":
         counts = Region(skip=region.skip, calls=region.calls)
         # A region that describes GPU work says nothing of a printed figure, which is often a mean already.
-        is_for_timing = settings.region is not cell.settings.common.region or (cell.gpu is None and region == counts)
+        is_for_timing = cell.settings.timing_has_own_region or (cell.gpu is None and region == counts)
         return counts if is_for_timing else Region()
     return region._replace(nvtx=None) if settings.batch else region
 

@@ -24,8 +24,7 @@ def work(workspace: Workspace) -> None:
         folder = workspace.folder(build)
         folder.clear()
         inputs = [build.files, *([build.data.files] if build.data and build.data.files else [])]
-        generator = build.data.generator if build.data else None
-        if generator and workspace.folder(generator).built_with() is None:
+        if build.generator and workspace.folder(build.generator).built_with() is None:
             continue
         if not workspace.is_unchanged(build.key, inputs):
             continue

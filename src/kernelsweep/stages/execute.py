@@ -7,14 +7,7 @@ from kernelsweep.stages.instrument import InstrumentFactory
 from kernelsweep.stages.launch import Attempt, launch
 from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.store.work import Run
-
-
-def sharing_a_process(runs: Iterable[Run]) -> list[list[Run]]:
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.process or run.key, []).append(run)
-    return list(groups.values())
+from kernelsweep.store.work import Run, sharing_a_process
 
 
 def execute(

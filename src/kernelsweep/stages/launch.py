@@ -107,10 +107,11 @@ def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) 
         outranked = len(runs) == 1 and problem and problem.status in ("wrong", "timeout")
         if report and report["status"] != "ok" and not (outranked and report["status"] != "wrong"):
             attempt.outcomes[run] = _complaint(report)
-        elif report and (not problem or died_later) and cell_id(run) in doubted:
-            attempt.doubted.append(run)
         elif report and (not problem or died_later):
-            attempt.outcomes[run] = _measured(run, finished, report, instrument)
+            if cell_id(run) in doubted:
+                attempt.doubted.append(run)
+            else:
+                attempt.outcomes[run] = _measured(run, finished, report, instrument)
         elif len(runs) == 1:
             silent = with_last_words("the program printed no result line for this cell", finished)
             attempt.outcomes[run] = problem or Outcome("failed", silent)

@@ -10,8 +10,7 @@ from kernelsweep.formats.timing_pattern import Samples, read_samples, valid_time
 from kernelsweep.stages.instrument import Instrument
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.stats.calls import after_warm_up
-from kernelsweep.stats.location import union_length
+from kernelsweep.stats.calls import after_warm_up, busy_ns
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished
 
@@ -25,8 +24,7 @@ def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instr
 
 class CuptiTimer(Tracer):
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        unions = [union_length((work.start_ns, work.end_ns) for work in call) for call in self.calls(run)]
-        return {"samples": {"": [valid_time(union / run.region.calls) for union in unions]}}
+        return {"samples": {"": [valid_time(busy_ns(call) / run.region.calls) for call in self.calls(run)]}}
 
 
 class WallTimer(Instrument):

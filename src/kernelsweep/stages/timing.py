@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from kernelsweep.stages.execute import execute, sharing_a_process
+from kernelsweep.stages.execute import execute
 from kernelsweep.stages.outcome import Outcome
 from kernelsweep.stages.timers import make_timer
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.location import interquartile_mean
 from kernelsweep.stats.sequential import is_settled
 from kernelsweep.store.records import Record
-from kernelsweep.store.work import Comparison, Contest, Run
+from kernelsweep.store.work import Comparison, Contest, Run, sharing_a_process
 
 WARM_UP = -1
 

@@ -3,12 +3,13 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.trace_log import Activity, ProcessTrace, Span
+from kernelsweep.stats.location import union_length
 from kernelsweep.store.work import Region
 
 T = TypeVar("T")
@@ -62,6 +63,10 @@ def traced_calls(timelines: Sequence[Timeline], region: Region) -> list[list[Act
     if not all(calls):
         raise UnusableOutput(f"{sum(not call for call in calls)} of the region's {len(calls)} calls are empty")
     return calls
+
+
+def busy_ns(activities: Iterable[Activity]) -> int:
+    return union_length((work.start_ns, work.end_ns) for work in activities)
 
 
 def only_process(by_process: Sequence[T]) -> T:

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,11 @@ class Record:
 
 
 _FIELDS = {entry.name for entry in fields(Record)}
+
+
+def any_differs(recorded: Mapping[str, str], current: Mapping[str, str]) -> bool:
+    """Compares the versions of the tools that both know."""
+    return any(recorded.get(name, version) != version for name, version in current.items())
 
 
 def encode(record: Record) -> bytes:

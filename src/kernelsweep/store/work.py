@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,11 @@ class Build:
     makes_out: bool = True
     data: Data | None = None
 
+    @property
+    def generator(self) -> "Build | None":
+        """The build that makes the dataset which this one reads."""
+        return self.data.generator if self.data else None
+
 
 class Region(NamedTuple):
     nvtx: str | None = None
@@ -111,6 +117,13 @@ class Run:
     @property
     def uses_cupti(self) -> bool:
         return self.stage == "trace" or self.options.get("timer") == "cupti"
+
+
+def sharing_a_process(runs: Iterable[Run]) -> list[list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.process or run.key, []).append(run)
+    return list(groups.values())
 
 
 class Criterion(NamedTuple):

@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -61,10 +61,6 @@ def measuring_versions(run: Run, device: Device | None) -> dict[str, str]:
     if run.stage == "profile" and (ncu := find_ncu()) and (printed := _printed_version(ncu)):
         versions["ncu"] = printed
     return versions
-
-
-def any_differs(recorded: Mapping[str, str], current: Mapping[str, str]) -> bool:
-    return any(recorded.get(name, version) != version for name, version in current.items())
 
 
 @cache
