@@ -85,10 +85,18 @@ class Check(RunSettings):
     exit_code: bool = False
 
 
+class CsvColumns(Model):
+    value: Text | None = None
+    unit: Text | None = None
+    case: OneOrMore[Text] | None = None
+
+
 class Timing(RunSettings):
-    unavailable = ("format",)
     timer: Literal["cupti", "output", "wall"] | None = None
     pattern: Regex | None = None
+    format: Literal["gbench", "nvbench", "test-backend-ops", "csv"] | None = None
+    file: Template | None = None
+    columns: CsvColumns = CsvColumns()
     unit: Text | None = None
     cases: int | None = Field(default=None, ge=1)
     repeats: int = Field(default=5, ge=1)

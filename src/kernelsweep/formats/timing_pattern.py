@@ -1,40 +1,29 @@
 """Times that a program prints, found by a regular expression."""
 
-import math
 import re
 from collections.abc import Sequence
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.units import NANOSECONDS
+from kernelsweep.formats.timings import NoTiming, in_nanoseconds
 
-# Samples in nanoseconds for each case. A program without cases has the one case "".
-Samples = dict[str, list[float]]
-
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
 _AFTER_COMMA = re.compile(r"[0-9]+|[0-9]{3}\.[0-9]*")
 _CUT_OFF_BEFORE = re.compile(r"(?:[0-9]\.?|[0-9][eE][-+]?|(?:^|[\s=:(])[-.])\Z")
 _CUT_OFF_AFTER = re.compile(r"\.?[0-9]|[eE][-+]?[0-9]")
 
 
-def read_samples(streams: Sequence[str], pattern: str, unit: str | None) -> Samples:
-    samples: Samples = {}
+def read_samples(streams: Sequence[str], pattern: str, unit: str | None) -> dict[str, list[float]]:
+    samples: dict[str, list[float]] = {}
     for text in streams:
         for match in re.finditer(pattern, text, re.MULTILINE):
             groups = match.groupdict()
             if groups["value"] is None:
                 continue
             _require_whole_number(match)
-            time_ns = _number(groups["value"]) * _scale(groups.get("unit") or unit)
-            samples.setdefault((groups.get("case") or "").strip(), []).append(valid_time(time_ns))
+            time_ns = in_nanoseconds(groups["value"], groups.get("unit") or unit)
+            samples.setdefault((groups.get("case") or "").strip(), []).append(time_ns)
     if not samples:
-        raise UnusableOutput(f"no timing in the output: nothing matched '{pattern}'")
+        raise NoTiming(f"no timing in the output: nothing matched '{pattern}'")
     return samples
-
-
-def valid_time(time_ns: object) -> float:
-    if isinstance(time_ns, bool) or not isinstance(time_ns, int | float) or not 0 < time_ns < math.inf:
-        raise UnusableOutput(f"the program reported the time {time_ns!r}, which is not a positive number")
-    return float(time_ns)
 
 
 def _require_whole_number(match: re.Match[str]) -> None:
@@ -53,16 +42,3 @@ def _require_whole_number(match: re.Match[str]) -> None:
         return
     around = text[max(0, start - 12) : end + 8].strip()
     raise UnusableOutput(f"the pattern took '{value}', which is only part of a number in {around!r}. {remedy}")
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "") if _GROUPED.fullmatch(text.strip()) else text)
-    except ValueError:
-        raise UnusableOutput(f"the pattern's value '{text}' is not a number with a decimal point") from None
-
-
-def _scale(unit: str | None) -> float:
-    if (scale := NANOSECONDS.get((unit or "").strip())) is None:
-        raise UnusableOutput(f"'{unit}' is not a unit of time. The known ones are ns, us, ms and s")
-    return scale

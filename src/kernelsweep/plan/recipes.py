@@ -19,7 +19,7 @@ from kernelsweep.plan.placeholders import Placeholders, anchored, dataset_values
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
 from kernelsweep.plan.toolchain import build_tools, run_tools
-from kernelsweep.store.work import Build, Data, Patterns, Region, Run
+from kernelsweep.store.work import Build, Data, Patterns, Region, Run, is_read_from_output
 from kernelsweep.tools.cuda_toolkit import Cupti
 from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.tracer import compile_command
@@ -88,8 +88,8 @@ class Recipes:
         where = ("kernels", cell.kernel)
         if settings.run is None:
             raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
-        options = options_of(settings, cell.gpu is None, where)
         fill, sources = self._placeholders(cell, stage)
+        options = options_of(settings, fill, cell.gpu is None, where)
         fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
         fill.values |= {"cells": marks.CELLS} if settings.batch else {}
         command = fill.command(settings.run, "run")
@@ -195,7 +195,7 @@ def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
         return Region()
     settings: RunSettings = getattr(cell.settings, stage)
     region = Region(**vars(settings.region))
-    if options.get("pattern") or options.get("timer") == "wall":
+    if is_read_from_output(options) or options.get("timer") == "wall":
         counts = Region(skip=region.skip, calls=region.calls)
         # A region that describes GPU work says nothing of a printed figure, which is often a mean already.
         is_for_timing = cell.settings.timing_has_own_region or (cell.gpu is None and region == counts)

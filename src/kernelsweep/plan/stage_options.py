@@ -1,13 +1,17 @@
 """The settings that belong to one stage, checked against each other. They are part of the stage's key."""
 
+import os
 import re
 from typing import Any
 
+from kernelsweep.config import marks
 from kernelsweep.config.models import Check, Profile, RunSettings, Timing
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.plan.placeholders import Placeholders
+from kernelsweep.store.work import is_read_from_output
 
 
-def options_of(settings: RunSettings, on_host: bool, where: KeyPath) -> dict[str, Any]:
+def options_of(settings: RunSettings, fill: Placeholders, on_host: bool, where: KeyPath) -> dict[str, Any]:
     if settings.batch and (settings.region.kernel or settings.region.profiler):
         problem = "a batch cell's region is the NVTX range named by its id. Keep only skip and calls."
         raise ConfigError((*where, "region"), problem)
@@ -16,29 +20,49 @@ def options_of(settings: RunSettings, on_host: bool, where: KeyPath) -> dict[str
             problem = "this check could not fail. Give it require or forbid, or exit_code: true."
             raise ConfigError((*where, "check"), problem)
     elif isinstance(settings, Timing):
-        return _timing_options(settings, on_host, (*where, "timing"))
+        return _timing_options(settings, fill, on_host, (*where, "timing"))
     elif isinstance(settings, Profile):
         return {"metrics": sorted(set(settings.metrics)), "cache_control": settings.cache_control}
     return {}
 
 
-def _timing_options(timing: Timing, on_host: bool, where: KeyPath) -> dict[str, Any]:
+def _timing_options(timing: Timing, fill: Placeholders, on_host: bool, where: KeyPath) -> dict[str, Any]:
+    is_printed = bool(timing.pattern or timing.format)
     # A batch's process holds many cells, so on the host its own result lines are the only clock.
-    default = "output" if timing.pattern or (on_host and timing.batch) else "wall" if on_host else "cupti"
+    default = "output" if is_printed or (on_host and timing.batch) else "wall" if on_host else "cupti"
     timer = timing.timer or default
     if timer == "cupti" and on_host:
         raise ConfigError(where, "the cupti timer needs a GPU kernel. Use wall or output.")
+    if timing.file and not is_printed:
+        raise ConfigError((*where, "file"), "a file needs a pattern or a format to be read with.")
     if timer != "output":
         if timing.cases:
-            raise ConfigError((*where, "cases"), "only the output timer has cases. Give a pattern.")
+            raise ConfigError((*where, "cases"), "only the output timer has cases. Give a pattern or a format.")
         return {"timer": timer, "repeats": timing.repeats}
-    if not (timing.pattern or timing.batch):
-        raise ConfigError(where, "the output timer needs a pattern, such as '(?P<value>[0-9.]+) (?P<unit>ms)'.")
+    if not (is_printed or timing.batch):
+        example = "'(?P<value>[0-9.]+) (?P<unit>ms)'"
+        raise ConfigError(where, f"the output timer needs a pattern, such as {example}, or a format.")
+    if timing.pattern and timing.format:
+        raise ConfigError(where, "give only one of pattern and format. `null` clears one that `defaults` sets.")
     if timing.pattern and not timing.unit and "unit" not in re.compile(timing.pattern).groupindex:
         raise ConfigError(where, "the time has no unit. Set unit, or add a group (?P<unit>...) to the pattern.")
-    return {"timer": timer, **{name: getattr(timing, name) for name in ("repeats", "pattern", "unit", "cases")}}
+    options = {"timer": timer, **{name: getattr(timing, name) for name in ("repeats", "pattern", "unit", "cases")}}
+    # Only where set, so that the keys of stored results hold.
+    further = {
+        "format": timing.format,
+        "file": timing.file and _in_scratch(fill.text(timing.file, "timing", "file"), (*where, "file")),
+        "columns": timing.format == "csv" and timing.columns.model_dump(exclude_defaults=True),
+    }
+    return options | {name: value for name, value in further.items() if value}
+
+
+def _in_scratch(path: str, where: KeyPath) -> str:
+    name = os.path.normpath(path.removeprefix(f"{marks.SCRATCH}/"))
+    if not path.startswith(f"{marks.SCRATCH}/") or "\0" in name or name.split("/")[0] in ("", ".."):
+        raise ConfigError(where, "must start with {scratch}/. A file elsewhere could be left from an earlier process.")
+    return name
 
 
 def can_share_a_process(options: dict[str, Any]) -> bool:
     """Not where the time is that of the whole process, or is read from all its output."""
-    return options.get("timer") != "wall" and not options.get("pattern")
+    return options.get("timer") != "wall" and not is_read_from_output(options)

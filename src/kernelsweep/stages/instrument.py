@@ -18,6 +18,7 @@ class Instrument:
     def __init__(self, runs: Sequence[Run], folder: Path) -> None:
         self.runs = runs
         self.folder = folder
+        self.scratch = folder / "scratch"
 
     def launcher(self) -> list[str]:
         return []
@@ -28,7 +29,8 @@ class Instrument:
     def observe(self, finished: Finished) -> None:
         """Called once the process has ended. May raise MachineFault."""
 
-    def has_timing(self, finished: Finished) -> bool:
+    @property
+    def has_timing(self) -> bool:
         return False
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.batch_lines import Report, output_by_cell, read_reports
 from kernelsweep.stages import working_folder
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory, cell_id
-from kernelsweep.stages.outcome import Outcome, describe, judge, with_last_words
+from kernelsweep.stages.outcome import NothingSupported, Outcome, describe, judge, with_last_words
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished, run_process
@@ -33,12 +33,12 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
     first = runs[0]
     with tempfile.TemporaryDirectory(prefix="kernelsweep-", ignore_cleanup_errors=True) as temporary:
         folder = Path(temporary)
-        (folder / "scratch").mkdir()
+        instrument = make_instrument(runs, folder)
+        instrument.scratch.mkdir()
         paths = workspace.paths(first.build, first.data)
-        paths |= {marks.SCRATCH: str(folder / "scratch"), marks.CELLS: str(folder / "cells.jsonl")}
+        paths |= {marks.SCRATCH: str(instrument.scratch), marks.CELLS: str(folder / "cells.jsonl")}
         if first.params is not None:
             Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
-        instrument = make_instrument(runs, folder)
         cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
         prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
         env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(v, paths) for name, v in first.env.items()}
@@ -84,7 +84,7 @@ def _request(workspace: Workspace, run: Run) -> bytes:
 
 def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
     first = runs[0]
-    problem = judge(finished, first.patterns, first.timeout, instrument.has_timing(finished))
+    problem = judge(finished, first.patterns, first.timeout, instrument.has_timing)
     if first.params is None:
         return Attempt({first: problem or _measured(first, finished, {}, instrument)})
 
@@ -130,6 +130,8 @@ def _measured(run: Run, finished: Finished, report: Report, instrument: Instrume
         evidence = instrument.read(run, finished, report)
     except UnusableOutput as problem:
         return Outcome("failed", str(problem))
+    except NothingSupported as reason:
+        return Outcome("unsupported", str(reason))
     if isinstance(report.get("cache"), str):
         evidence["cache"] = report["cache"]
     return Outcome("ok", evidence=evidence)

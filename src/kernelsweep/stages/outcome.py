@@ -24,6 +24,10 @@ class MachineFault(Exception):
     """This machine cannot do the stage. Nothing is stored, and the message gives the remedy."""
 
 
+class NothingSupported(Exception):
+    """The program's report marks every case as unsupported."""
+
+
 def judge(finished: Finished, patterns: Patterns, timeout: float, has_timing: bool = False) -> Outcome | None:
     """What went wrong with a process, or None. The order of these tests is part of the interface."""
     if line := _first_match(patterns.forbid, finished):

@@ -1,4 +1,4 @@
-"""The three ways to take a process's samples. Each gives nanoseconds for one call, by case."""
+"""The ways to take a process's samples. Each gives nanoseconds for one call, by case."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,14 @@ from typing import Any
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.batch_lines import Report
-from kernelsweep.formats.timing_pattern import Samples, read_samples, valid_time
+from kernelsweep.formats.timings import Timings, valid_time
 from kernelsweep.stages.instrument import Instrument
+from kernelsweep.stages.outcome import NothingSupported
+from kernelsweep.stages.printed_times import printed_timings
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.calls import after_warm_up, busy_ns
-from kernelsweep.store.work import Run
+from kernelsweep.store.work import Run, is_read_from_output
 from kernelsweep.tools.process import Finished
 
 
@@ -19,7 +21,9 @@ def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instr
     timer = runs[0].options["timer"]
     if timer == "cupti":
         return CuptiTimer(workspace, runs, folder)
-    return OutputTimer(runs, folder) if timer == "output" else WallTimer(runs, folder)
+    if timer == "wall":
+        return WallTimer(runs, folder)
+    return (OutputTimer if is_read_from_output(runs[0].options) else ReportTimer)(runs, folder)
 
 
 class CuptiTimer(Tracer):
@@ -32,28 +36,51 @@ class WallTimer(Instrument):
         return {"samples": {"": _per_call(run, [valid_time(finished.wall_ns)])}}
 
 
-class OutputTimer(Instrument):
-    def has_timing(self, finished: Finished) -> bool:
-        try:
-            return bool(self.runs[0].options["pattern"] and self._printed(self.runs[0], finished))
-        except UnusableOutput:
-            return False
+class ReportTimer(Instrument):
+    """The `time_ns` of a batch program's result lines."""
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        samples = self._printed(run, finished) if run.options["pattern"] else _reported(report)
-        if (expected := run.options["cases"]) and len(samples) != expected:
-            raise UnusableOutput(f"expected {expected} cases, but the output has {len(samples)}")
-        return {"samples": {case: _per_call(run, instances) for case, instances in samples.items()}}
-
-    def _printed(self, run: Run, finished: Finished) -> Samples:
-        return read_samples([finished.stdout, finished.stderr], run.options["pattern"], run.options["unit"])
+        times = report.get("time_ns")
+        if times is None or times == []:
+            raise UnusableOutput("the cell's result line has no time_ns. Print it, or choose another timing.timer")
+        samples = [valid_time(time) for time in (times if isinstance(times, list) else [times])]
+        return _evidence(run, Timings({"": samples}))
 
 
-def _reported(report: Report) -> Samples:
-    times = report.get("time_ns")
-    if times is None or times == []:
-        raise UnusableOutput("the cell's result line has no time_ns. Print it, or choose another timing.timer")
-    return {"": [valid_time(time) for time in (times if isinstance(times, list) else [times])]}
+class OutputTimer(Instrument):
+    """A pattern or a format. Its process has only one cell."""
+
+    def observe(self, finished: Finished) -> None:
+        self._timings, self._problem = Timings(), None
+        try:
+            self._timings = printed_timings(self.runs[0], finished, self.scratch)
+        except UnusableOutput as problem:
+            self._problem = problem
+
+    @property
+    def has_timing(self) -> bool:
+        return bool(self._timings.samples)
+
+    def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
+        if self._problem:
+            raise self._problem
+        return _evidence(run, self._timings)
+
+
+def _evidence(run: Run, timings: Timings) -> dict[str, Any]:
+    if timings.failed:
+        case, reason = next(iter(timings.failed.items()))
+        raise UnusableOutput(f"{case}: {reason}" if case else reason)
+    if not timings.cases:
+        raise UnusableOutput("no timing in the output: the report is empty. Check the program's filter")
+    if (expected := run.options["cases"]) and len(timings.cases) != expected:
+        raise UnusableOutput(f"expected {expected} cases, but the output has {len(timings.cases)}")
+    if not timings.samples:
+        case, reason = next(iter(timings.unsupported.items()))
+        raise NothingSupported(f"no case is supported, such as {case}: {reason}")
+    evidence: dict[str, Any] = {"samples": {case: _per_call(run, times) for case, times in timings.samples.items()}}
+    unsupported = {case: why for case, why in timings.unsupported.items() if case not in timings.samples}
+    return evidence | ({"unsupported": unsupported} if unsupported else {})
 
 
 def _per_call(run: Run, instances: list[float]) -> list[float]:

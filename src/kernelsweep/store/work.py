@@ -119,6 +119,10 @@ class Run:
         return self.stage == "trace" or self.options.get("timer") == "cupti"
 
 
+def is_read_from_output(options: dict[str, Any]) -> bool:
+    return bool(options.get("pattern") or options.get("format"))
+
+
 def sharing_a_process(runs: Iterable[Run]) -> list[list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:

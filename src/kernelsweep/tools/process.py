@@ -1,7 +1,6 @@
 """Runs one process to its end or its time limit, and leaves none of its children behind."""
 
 import os
-import re
 import selectors
 import signal
 import subprocess
@@ -13,9 +12,9 @@ from dataclasses import dataclass
 
 import psutil
 
-OUTPUT_LIMIT_BYTES = 64 << 20
+from kernelsweep.formats.text import plain_text
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+OUTPUT_LIMIT_BYTES = 64 << 20
 
 
 @dataclass
@@ -73,7 +72,7 @@ def run_process(
             os.close(exited)
         for descriptor, collected in output.items():
             _drain(descriptor, collected)
-    finished.stdout, finished.stderr = map(_plain_text, output.values())
+    finished.stdout, finished.stderr = map(plain_text, output.values())
     if sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
         finished.crash = f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB"
     elif process.returncode:
@@ -123,10 +122,6 @@ def _kill_family(process: "subprocess.Popen[bytes]") -> None:
                     child.kill()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-
-
-def _plain_text(output: bytearray) -> str:
-    return _COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
 
 
 def _describe_exit(code: int) -> str:

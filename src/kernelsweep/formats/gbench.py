@@ -1,0 +1,45 @@
+"""Google Benchmark's JSON report. Each repetition's real time is a sample."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.text import reports_with
+from kernelsweep.formats.timings import NoTiming, Timings
+
+# Before version 1.5, only its name marks an aggregate.
+_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
+
+
+def read_gbench(text: str) -> Timings:
+    if not (reports := reports_with("benchmarks", text)):
+        raise NoTiming("there is no Google Benchmark JSON. Add --benchmark_format=json, and check any filter")
+    timings, medians = Timings(), []
+    families: dict[str, set[object]] = defaultdict(set)
+    for row in (row for report in reports for row in report["benchmarks"]):
+        case, aggregate = _name_and_aggregate(row)
+        if row.get("error_occurred"):
+            timings.failed[case] = str(row.get("error_message") or "the benchmark reported an error")
+        elif row.get("skipped"):
+            timings.unsupported[case] = str(row.get("skip_message") or "skipped")
+        elif aggregate is None:
+            timings.add(case, row["real_time"], row["time_unit"])
+            families[case].add((row.get("family_index"), row.get("per_family_instance_index")))
+        elif aggregate == "median":
+            medians.append((case, row))
+    if twice := [case for case, indices in families.items() if len(indices) > 1]:
+        raise UnusableOutput(f"two benchmarks are named '{twice[0]}', and their times would mix. Rename one")
+    # With --benchmark_report_aggregates_only, the median is all that is left of the repetitions.
+    repeated = timings.cases
+    for case, row in medians:
+        if case not in repeated:
+            timings.add(case, row["real_time"], row["time_unit"])
+    return timings
+
+
+def _name_and_aggregate(row: dict[str, Any]) -> tuple[str, str | None]:
+    if "run_type" not in row and (match := _AGGREGATE.fullmatch(row["name"])):
+        return match[1], match[2]
+    is_aggregate = row.get("run_type") == "aggregate"
+    return str(row.get("run_name") or row["name"]), row.get("aggregate_name", "") if is_aggregate else None

@@ -1,0 +1,101 @@
+"""A table of times, which may stand among other output. Each row is a sample."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.timings import GROUPED_NUMBER, NoTiming, Timings
+
+_TIME_COLUMN = re.compile(r"value|time|time_(ns|us|ms|s)")
+_COUNTERS = ("iteration", "repetition", "rep", "run", "sample", "trial")
+_UNIT_IN_NAME = re.compile(r"[ _(\[](ns|us|ms|s)[)\]]?$")
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+    value: str
+
+
+def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings:
+    """`columns` may name the table's `value`, `unit` and `case` columns."""
+    lines = text.split("\n")
+    header = _find_header(lines, columns.get("value"))
+    case_columns = columns.get("case", [name for name in ("case", "name") if name in header.names][:1])
+    unit_column = columns.get("unit") or ("unit" if "unit" in header.names else None)
+    if missing := [name for name in (*case_columns, unit_column) if name and name not in header.names]:
+        raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
+    if named := _UNIT_IN_NAME.search(header.value):
+        unit, unit_column = named[1], columns.get("unit")
+    if not (unit or unit_column):
+        raise UnusableOutput(f"the column '{header.value}' has no unit. Set timing.unit, or call it time_us or so")
+
+    rows = _rows(lines, header)
+    if not case_columns and "case" not in columns:
+        _refuse_to_pool(rows, [name for name in header.names if name not in (header.value, unit_column)])
+    values = [row[header.value] for row in rows]
+    timings = Timings()
+    for row, value in zip(rows, values if header.delimiter == "," else _with_decimal_points(values), strict=True):
+        case = row[case_columns[0]] if len(case_columns) == 1 else " ".join(f"{c}={row[c]}" for c in case_columns)
+        timings.add(case, value, row[unit_column] if unit_column else unit)
+    return timings
+
+
+def _find_header(lines: Sequence[str], wanted: str | None) -> _Header:
+    for number, line in enumerate(lines):
+        for delimiter in ",;\t":
+            names = _fields(line, delimiter)
+            found = [name for name in names if (name == wanted if wanted else _TIME_COLUMN.fullmatch(name))]
+            if len(found) > 1:
+                raise UnusableOutput(f"the table has the columns {found}. Name one in timing.columns.value")
+            if found:
+                return _Header(number, delimiter, names, found[0])
+    looked_for = f"'{wanted}'" if wanted else "time_ns, time_us, time_ms, time_s, time or value"
+    raise NoTiming(f"there is no table with a column {looked_for}. Name the time's column in timing.columns.value")
+
+
+def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
+    rows = []
+    for line in lines[header.line + 1 :]:
+        fields = _fields(line, header.delimiter)
+        is_chatter = len(fields) == 1 < len(header.names)
+        if not any(fields) or is_chatter or fields == header.names:
+            continue
+        if len(fields) != len(header.names):
+            raise UnusableOutput(
+                f"{line[:200]!r} has {len(fields)} fields, and the table's header {len(header.names)}. "
+                f"Quote fields that hold {header.delimiter!r}, and log to stderr"
+            )
+        rows.append(dict(zip(header.names, fields, strict=True)))
+    return rows
+
+
+def _refuse_to_pool(rows: Sequence[dict[str, str]], others: Sequence[str]) -> None:
+    """The times of several sizes must not pass for samples of one."""
+    if varying := [name for name in others if name not in _COUNTERS and len({row[name] for row in rows}) > 1]:
+        raise UnusableOutput(
+            f"the rows differ in {varying}. List the columns that name a case in timing.columns.case, or give it []"
+        )
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    """A line at a time, so that a stray quote in other output cannot swallow the table."""
+    try:
+        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error:
+        return [line]
+
+
+def _with_decimal_points(values: list[str]) -> list[str]:
+    """Tables without commas between their fields often come from locales with a decimal comma."""
+    with_comma = [value for value in values if "," in value]
+    if all(GROUPED_NUMBER.fullmatch(value) for value in with_comma):
+        if with_comma and not any("." in value or value.count(",") > 1 for value in with_comma):
+            raise UnusableOutput(f"the comma in '{with_comma[0]}' may mark decimals or thousands. Set LC_ALL=C in env")
+        return values
+    if any("." in value for value in values):
+        raise UnusableOutput("the table's times have both commas and points. Set LC_ALL=C in env")
+    return [value.replace(",", ".") for value in values]
