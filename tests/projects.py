@@ -5,9 +5,12 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 import yaml
 
@@ -77,6 +80,29 @@ class Project:
 
     def kernelsweep(self, *arguments):
         return self.count_starts([sys.executable, "-m", "kernelsweep.cli", *arguments])
+
+    def gate(self, *arguments):
+        return self.call([sys.executable, "-m", "kernelsweep.cli", "gate", *arguments])
+
+    @contextmanager
+    def sweeping(self, until, *arguments):
+        """The main job in the background, from the moment that a program logs the start `until`."""
+        self.starts.write_text("")
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        command = self.snakemake_command(*arguments)
+        sweep = psutil.Popen(command, cwd=self.root, env=self.env, start_new_session=True, **quiet)
+        family = [sweep]
+        try:
+            while until not in self.starts.read_text():
+                assert sweep.poll() is None
+                time.sleep(0.05)
+            family += sweep.children(recursive=True)
+            yield sweep
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(family, timeout=2)
 
     def count_starts(self, command):
         self.starts.write_text("")

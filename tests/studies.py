@@ -1,5 +1,6 @@
 """Small configs around the programs in programs/."""
 
+import json
 import sys
 
 PATTERN = r"time: (?P<value>\S+) (?P<unit>\w+)"
@@ -25,6 +26,21 @@ def batch_study(project, does, **settings):
     kernel = {"device": "cpu", "run": f"{sys.executable} -S batcher.py {{cells}}", "batch": True, "check": {}}
     kernel |= {"forbid": "mismatch", "timing": {"repeats": 1}, **settings}
     return {"kernels": {"bench": kernel}, "experiments": {"e": {"matrix": {"kernel": "bench", "does": does}}}}
+
+
+def noisy_study(project, cells, noise, slowed=(), order_effect=0, **compare):
+    """`old` against `new`, in two batches. Both map a cell, or "*", to its noise and to its slowdown in `new`."""
+    project.add_program("noisy.py")
+    shared = {"NOISE": json.dumps(noise), "ORDER_EFFECT": order_effect}
+    arms = {"old": {"ARM": "old"}, "new": {"ARM": "new", "SLOWED": json.dumps(dict(slowed))}}
+    code = {
+        arm: {"env": {name: str(v).replace("{", "{{") for name, v in (shared | env).items()}}
+        for arm, env in arms.items()
+    }
+    kernel = {"device": "cpu", "run": f"{sys.executable} -S noisy.py {{cells}}", "batch": True}
+    matrix = {"kernel": "bench", "code": code, "n": list(range(cells))}
+    experiment = {"matrix": matrix, "stages": "timing", "compare": {"baseline": {"code": "old"}, **compare}}
+    return {"kernels": {"bench": kernel}, "experiments": {"e": experiment}}
 
 
 def full_run(*names):

@@ -52,7 +52,13 @@ def refusal(project, **lines):
         ("timing: {timer: output}", "needs a pattern"),
         ("timing: {timer: cupti}", "needs a GPU kernel"),
         ("region: {nvtx: a, kernel: b}", "only one of"),
-        ("gpu_count: 2", "does not support"),
+        ("processes: 2", "does not support"),
+        ("gpu_count: 0", "greater than or equal to 1"),
+        ("timing: {format: gbench, pattern: '(?P<value>.*)'}", "only one of pattern and format"),
+        ("timing: {format: json}", "'gbench'"),
+        ("timing: {format: csv, file: times.csv}", "must start with {scratch}/"),
+        ("timing: {format: csv, file: '{scratch}/../times.csv'}", "must start with {scratch}/"),
+        ("timing: {file: '{scratch}/times.csv'}", "needs a pattern or a format"),
     ],
 )
 def test_a_bad_setting(project, line, words):
@@ -68,6 +74,7 @@ def test_a_bad_setting(project, line, words):
         ("exclude: {kernel: bench}", "leaves no cell"),
         ("compare: {baseline: {n: 3}}", "matches no cell"),
         ("compare: {baseline: {n: 1}, alpha: 1}", "less than 1"),
+        ("compare: {baseline: {kernel: bench}, gate: true}", "could not fail"),
         ("stages: [timming]", "'timing'"),
     ],
 )
@@ -84,12 +91,18 @@ def test_a_bad_experiment(project, line, words):
         ("{n: 1}", "needs the axis 'kernel'"),
         ("{kernel: bench, n: 1, dataset: d}", "unknown dataset 'd'"),
         ("{kernel: bench, n: 1, status: 1}", "Rename the axis"),
+        ("{kernel: bench, n: 1, revision: main}", "needs a build"),
         ("{kernel: bench, n: []}", "cannot be empty"),
         ("{kernel: bench, n: &v " + str(list(range(200))) + ", a: *v, b: *v}", "8,000,002 cells"),
     ],
 )
 def test_a_bad_matrix(project, matrix, words):
     assert words in refusal(project, top=f"  other: {{matrix: {matrix}}}")
+
+
+@pytest.mark.parametrize("hooks", ["{before: 'stop {state}'}", "{after: 'start {out}'}"])
+def test_only_after_has_a_placeholder(project, hooks):
+    assert "Hooks have only {state}" in refusal(project, top=f"hooks: {hooks}")
 
 
 def test_a_batch_program_must_be_given_its_cells(project):

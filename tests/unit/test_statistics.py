@@ -5,7 +5,7 @@ import random
 import pytest
 
 from kernelsweep.stats.location import interquartile_mean, union_length
-from kernelsweep.stats.sequential import PairedTest, is_settled
+from kernelsweep.stats.sequential import PairedTest
 
 
 def noisy(rng, time, blocks):
@@ -32,12 +32,3 @@ def test_the_interval_holds_the_speedup_the_right_way_up(speedup, verdict):
 def test_a_few_blocks_decide_nothing_however_large_the_difference():
     test = PairedTest([1] * 5, [100] * 5, alpha=0.01)
     assert (test.interval(), test.verdict(margin=0)) == (None, "unclear")
-
-
-def test_looking_after_every_block_keeps_false_verdicts_under_alpha():
-    rng, trials, alpha = random.Random(2), 300, 0.1
-    false_verdicts = 0
-    for _ in range(trials):
-        one, other = noisy(rng, 100, 30), noisy(rng, 100, 30)
-        false_verdicts += any(is_settled({"": [one[:n], other[:n]]}, alpha, 0, 99) for n in range(1, 31))
-    assert 0 < false_verdicts <= alpha * trials

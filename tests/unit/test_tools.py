@@ -8,6 +8,7 @@ import pytest
 
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.store.work import GpuModel
+from kernelsweep.tools.binaries import code_digests
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.nvml import Device, within_selection
 from kernelsweep.tools.process import run_process
@@ -40,6 +41,14 @@ def test_only_the_inherited_devices_are_used(selection, chosen):
 def test_a_gpu_is_matched_by_whole_words(pattern):
     names = ["NVIDIA A10", "NVIDIA A100-SXM4-40GB", "NVIDIA H200", "NVIDIA GH200 480GB"]
     assert [name for name in names if GpuModel(None, pattern, None).matches(name)] == names[::2]
+
+
+@pytest.mark.nvcc
+def test_nvcc_builds_of_the_same_code_have_one_digest(tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k(int* x) { *x = VALUE; }")
+    for name, value in (("one", 1), ("again", 1), ("other", 2)):
+        subprocess.run(["nvcc", "-c", f"-DVALUE={value}", "k.cu", "-o", name], cwd=tmp_path, check=True)
+    assert code_digests(tmp_path / "one") == code_digests(tmp_path / "again") != code_digests(tmp_path / "other")
 
 
 @pytest.mark.nvcc

@@ -3,7 +3,7 @@
 import pytest
 
 from projects import has_no_time
-from studies import batch_study
+from studies import batch_study, noisy_study
 
 
 def times(project):
@@ -50,8 +50,20 @@ def test_a_baseline_never_shares_a_process_with_its_cells(project):
     config = batch_study(project, [100, 50, 200])
     config["experiments"]["e"]["compare"] = {"baseline": {"does": 100}}
     project.configure(config)
-    assert project.run() == {"check 100 50 200": 1, "timing 100": 11, "timing 50 200": 11}
+    starts = project.run()
+    assert starts.pop("timing 50 200", 0) + starts.pop("timing 200 50", 0) == 11
+    assert starts == {"check 100 50 200": 1, "timing 100": 11}
     assert [row["speedup"] for row in project.table()] == [1, 2, 0.5]
+
+
+def test_decided_cells_leave_the_batch_and_both_arms_run_the_rest_in_one_order(project):
+    project.configure(noisy_study(project, cells=6, noise={"5": 0.05}, max_blocks=14))
+    project.run()
+    assert [row["blocks"] for row in project.table() if row["code"] == "new"] == [10] * 5 + [14]
+    orders = [line.split()[1:] for line in project.starts.read_text().splitlines()][2:]
+    assert orders[::2] == orders[1::2]
+    assert len({tuple(order) for order in orders[:20]}) > 2
+    assert orders[20:] == [["5"]] * 8
 
 
 def test_a_cell_that_dies_after_its_report_is_blamed(project):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from studies import reporter_study
+from studies import PATTERN, noisy_study, reporter_study
 
 BLOCKS = 10
 
@@ -53,6 +53,26 @@ def test_two_arms_with_equal_keys_are_still_two_arms(project):
     project.configure(reporter_study(project, {"does": 7, "copy": ["a", "b"]}, compare={"baseline": {"copy": "a"}}))
     assert project.run() == {"check 7": 1, "timing 7": 2 * (BLOCKS + 1)}
     assert project.row(copy="b")["verdict"] == "same"
+    assert "identical arms" in project.row(copy="b")["warning"]
+    assert "WARNING: identical arms" in project.output
+    assert project.row(copy="a")["warning"] is None
+
+
+def test_flags_that_change_nothing_in_the_binary_give_a_warning(project):
+    project.write("bench.c", '#include <stdio.h>\nint main() { printf("time: %d us\\n", WORK); }')
+    kernel = {"device": "cpu", "build": "cc {flags} bench.c -o {out}", "run": "{out}", "timing": {"pattern": PATTERN}}
+    flags = {"old": "-DWORK=2", "misspelt": "-DWORK=2 -DFSUE -g", "new": "-DWORK=1"}
+    experiment = {"matrix": {"kernel": "k", "flags": list(flags)}, "compare": {"baseline": {"flags": "old"}}}
+    project.configure({"flags": flags, "kernels": {"k": kernel}, "experiments": {"e": experiment}})
+    project.run()
+    assert [row["flags"] for row in project.table() if row["warning"]] == ["misspelt"]
+
+
+def test_an_order_effect_gives_no_verdict(project):
+    """Whichever process runs second in its block is 3% slower. In a fixed order, every cell would be `slower`."""
+    project.configure(noisy_study(project, 3, {"*": 0.001}, order_effect=0.03, margin=0, alpha=1e-5, max_blocks=30))
+    project.run()
+    assert {(row["verdict"], row["blocks"]) for row in project.table() if row["code"] == "new"} == {("unclear", 30)}
 
 
 @pytest.mark.parametrize(("baseline", "retried"), [("mismatch", {}), ("0", {"timing 0": 1})])
@@ -96,5 +116,6 @@ def test_several_baselines_and_cases(project):
         0.25,
     )
     assert (project.row(case="only")["time_ns"], project.row(case="only")["verdict"]) == (16, None)
+    assert "the baseline one has no time for this case" in project.row(case="only")["warning"]
     of_four = [row for row in project.table("comparisons") if (row["kernel"], row["case"]) == ("four", "add")]
     assert [(row["baseline"], row["speedup"]) for row in of_four] == [("one", 0.25), ("two", 0.5)]

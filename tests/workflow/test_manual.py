@@ -5,7 +5,9 @@ import re
 import pytest
 
 from kernelsweep.analysis.columns import SUMMARY
+from kernelsweep.analysis.parts import DETAIL_COLUMNS
 from kernelsweep.config.schema import config_schema
+from kernelsweep.plan.sweep import plan_sweep
 from manual import examples
 from projects import REPOSITORY
 
@@ -34,12 +36,28 @@ def test_the_config_pages_examples_make_a_study(project):
     assert len(project.plan(kernels + "".join(examples("docs/config.md", "yaml")))) == 5
 
 
+def test_the_switch_example_plans_a_comparison(project):
+    off, on = project.plan(*examples("docs/printed-times.md", "yaml"))
+    assert (on.baselines[0].baseline, on.runs["timing"].env) == (off, {"FUSE": "1"})
+
+
+def test_the_calibration_has_a_hundred_comparisons_of_identical_code_in_ten_batches():
+    cells = plan_sweep(REPOSITORY / "benchmarks" / "calibration").cells
+    compared = [plan for plan in cells if plan.cell.experiment == "identical" and plan.baselines[0].key]
+    assert len({plan.baselines[0].key for plan in compared}) == 100
+    assert len({plan.runs["timing"].process for plan in compared}) == 10
+
+
 @pytest.mark.parametrize(
-    ("page", "names"),
+    ("pages", "names"),
     [
-        ("config.md", {key for model in config_schema()["$defs"].values() for key in model["properties"]}),
-        ("results.md", set(SUMMARY)),
+        (
+            ["config.md", "printed-times.md"],
+            {key for model in config_schema()["$defs"].values() for key in model["properties"]},
+        ),
+        (["results.md"], set(SUMMARY)),
+        (["results.md", "quiet-gpu.md"], set(DETAIL_COLUMNS["timing"])),
     ],
 )
-def test_every_key_and_column_is_described(page, names):
-    assert names - set(re.findall(r"\w+", (REPOSITORY / "docs" / page).read_text())) == set()
+def test_every_key_and_column_is_described(pages, names):
+    assert names - set(re.findall(r"\w+", "".join((REPOSITORY / "docs" / page).read_text() for page in pages))) == set()

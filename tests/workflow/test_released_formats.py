@@ -2,6 +2,7 @@
 
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from projects import DATA, has_no_time
@@ -32,6 +33,17 @@ def test_format_1_opens_and_nothing_is_measured_again(measured):
     assert (tiled["verdict"], tiled["gpu_name"], tiled["registers"]) == ("faster", "NVIDIA H100 80GB HBM3", 32)
     assert (tiled["speedup_low"], tiled["speedup_high"]) == pytest.approx((1.5208, 1.5388), abs=1e-4)
     assert len(measured.table("activities")) == 4 * 5
+
+
+def test_parts_that_lack_newer_columns_still_open(measured):
+    measured.run()
+    for part in measured.root.glob("results/parts/timing/*.details.parquet"):
+        table = pq.read_table(part)
+        pq.write_table(table.select(table.column_names[: table.column_names.index("samples_ns") + 1]), part)
+    samples = measured.table("samples")
+    measured.run("-R", "summary")
+    assert measured.table("samples") == samples
+    assert {(row["disturbed"], row["warning"]) for row in measured.table()} == {(None, None)}
 
 
 def test_an_edited_kernel_shows_no_old_time_where_it_cannot_be_measured(measured):

@@ -1,10 +1,6 @@
 """Stored results survive a kill, and merge between checkouts."""
 
 import shutil
-import subprocess
-import time
-
-import psutil
 
 from projects import Project
 from studies import full_run, reporter_study
@@ -25,21 +21,10 @@ def test_copying_raw_files_merges_two_checkouts(project, tmp_path_factory):
 
 def test_a_killed_sweep_keeps_its_finished_cells_and_a_second_one_is_refused(project):
     project.configure(reporter_study(project, {"does": [1, "hang", 2]}))
-    project.starts.write_text("")
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    sweep = psutil.Popen(project.snakemake_command(), cwd=project.root, env=project.env, **quiet)
-    try:
-        while "check hang" not in project.starts.read_text():
-            assert sweep.poll() is None
-            time.sleep(0.05)
+    with project.sweeping(until="check hang"):
         assert project.call(project.snakemake_command()) != 0
         assert "Another sweep is running" in project.output
         assert project.call(project.snakemake_command("--dry-run")) == 0
-    finally:
-        family = [sweep, *sweep.children(recursive=True)]
-        for process in family:
-            process.kill()
-        psutil.wait_procs(family, timeout=5)
     project.configure(reporter_study(project, {"does": [1, 2]}))
     assert project.run() == {**full_run(2), "timing 1": 3}
 

@@ -7,6 +7,7 @@ rule parse:
     """Turn one raw file into Parquet. Raw files never change, so once is enough."""
     input:
         ancient("results/raw/{stage}/{batch}.jsonl"),
+        plan.before_parsing,
     output:
         "results/parts/{stage}/{batch}.records.parquet",
         "results/parts/{stage}/{batch}.details.parquet",

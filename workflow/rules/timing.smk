@@ -8,8 +8,7 @@ rule timing:
         "results/logs/timing/{batch}.log",
     conda:
         "../envs/kernelsweep.yaml"
-    # Takes every core, so that none of our builds or parsers runs beside a timing.
-    threads: workflow.cores
+    threads: lambda wildcards: plan.timing_threads(wildcards.batch)
     params:
         python=PYTHON,
         title=lambda wildcards: plan.describe("timing", wildcards.batch),

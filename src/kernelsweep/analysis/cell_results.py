@@ -8,6 +8,7 @@ from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.records import any_differs
 
 WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
+NOT_MEASURED = "not measured"
 
 
 @dataclass(eq=False)
@@ -59,7 +60,7 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
         else:
             notices = (results.notices.get(k) for k in (key, entry["build"], entry["generator"]))
             earlier = stages["check"].reason if "check" in stages else None
-            reason = entry["unavailable"].get(stage) or next(filter(None, notices), earlier or "not measured")
+            reason = entry["unavailable"].get(stage) or next(filter(None, notices), earlier or NOT_MEASURED)
             stages[stage] = results.newest.get(key) or Result("skipped", reason)
     return stages
 

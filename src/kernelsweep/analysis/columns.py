@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from kernelsweep.analysis.arrow_types import REAL, TEXT, WHOLE, storable
+from kernelsweep.analysis.arrow_types import FLAG, REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.config.scalars import as_text
 from kernelsweep.formats.ptxas import RESOURCES
@@ -16,6 +16,9 @@ COMPARISON: dict[str, Any] = {
     **dict.fromkeys(("baseline_time_ns", "speedup", "speedup_low", "speedup_high"), REAL),
     "verdict": TEXT,
     "blocks": WHOLE,
+    "gate_verdict": TEXT,
+    "disturbed": FLAG,
+    "warning": TEXT,
 }
 COMPARISONS = {"case": TEXT, "time_ns": REAL, **COMPARISON}
 SUMMARY: dict[str, Any] = {
@@ -30,7 +33,8 @@ SUMMARY: dict[str, Any] = {
     **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), REAL),
     **dict.fromkeys(("trace_kernel_ns", "trace_copy_bytes"), REAL),
     **dict.fromkeys(RESOURCES, WHOLE),
-    **dict.fromkeys(("gpu_name", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"), TEXT),
+    **dict.fromkeys(("gpu_name", "gpu_uuid", "driver", "host", "cpu"), TEXT),
+    **dict.fromkeys(("ncu_version", "cupti_version", "tools", "commit"), TEXT),
     "measured_at": pa.timestamp("ms", tz="UTC"),
 }
 

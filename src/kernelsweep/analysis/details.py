@@ -17,7 +17,8 @@ def detail_table(
     root: Path, batches: Sequence[str], stage: str, cells: Sequence[CellResults], identity: pa.Table
 ) -> pa.Table:
     parts = [pq.ParquetFile(root / layout.details_part(b)).read() for b in batches if b.startswith(f"{stage}/")]
-    details = pa.concat_tables([details_schema(stage).empty_table(), *parts])
+    # A part that an earlier version wrote may lack columns.
+    details = pa.concat_tables([details_schema(stage).empty_table(), *parts], promote_options="default")
     rows_of = defaultdict(list)
     for row, record in enumerate(zip(details["key"].to_pylist(), details["created_ns"].to_pylist(), strict=True)):
         rows_of[record].append(row)

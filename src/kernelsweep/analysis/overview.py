@@ -31,6 +31,10 @@ class Line(NamedTuple):
             if value is not None and name not in ("experiment", "suite") and not name.startswith("dataset_")
         }
 
+    @property
+    def name(self) -> str:
+        return " ".join(f"{axis}={value}" for axis, value in self.axes.items())
+
 
 def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
     console = Console(file=(text := io.StringIO()), width=160, markup=False, emoji=False, highlight=False)
@@ -39,7 +43,7 @@ def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
         experiments[line.cell.entry["columns"]["experiment"]].append(line)
     for name, members in experiments.items():
         statuses = Counter(line.row["status"] for line in members)
-        console.print(f"\n{name}: {_counted(statuses)}")
+        console.print(f"\n{name}: {counted(statuses)}")
         if any(line.row.get("time_ns") for line in members):
             _print_times(console, members, _compared_axes(cells, members))
         notes = Counter(line.row["reason"] for line in members if line.row["status"] not in WENT_WRONG)
@@ -48,6 +52,7 @@ def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
         )
         for note, count in [(note, count) for note, count in notes.most_common() if note and count][:4]:
             console.print(f"  {count} x {note}", soft_wrap=True)
+        _print_warnings(console, members)
     _print_failures(console, [line for line in lines if line.row["status"] in WENT_WRONG])
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()) + "\n"
 
@@ -88,7 +93,7 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
             f"{sum(row['status'] == 'ok' for row in rows.values())}/{len(rows)}",
             _duration(time) if time else "",
             f"{speedup:.3f}x" if speedup else "",
-            "".join(verdicts) if len(rows) == 1 else _counted(verdicts),
+            "".join(verdicts) if len(rows) == 1 else counted(verdicts),
         )
     console.print(table)
     if len(series) > _MOST_LINES:
@@ -99,16 +104,24 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
         console.print(f"  Geometric means over the {len(shared)} cells that all the timed lines share.")
 
 
+def _print_warnings(console: Console, lines: Sequence[Line]) -> None:
+    warned = defaultdict(list)
+    for line in (line for line in lines if line.row.get("warning")):
+        warned[line.row["warning"]].append(line)
+    for warning, (first, *others) in warned.items():
+        console.print(
+            f"  WARNING: {warning}\n    {first.name}" + f" and {len(others)} more" * bool(others), soft_wrap=True
+        )
+
+
 def _print_failures(console: Console, failures: Sequence[Line]) -> None:
     # Cells that an input rules out are expected, and must not push real faults off the list.
     ordered = sorted(failures, key=lambda line: line.row["status"] == "unsupported")
     if failures:
         console.print(f"\nWent wrong ({len(failures)}):")
     for line in ordered[:_MOST_LINES]:
-        cell = " ".join(f"{name}={value}" for name, value in line.axes.items())
-        console.print(
-            f"  {line.row['status']}: {cell}\n    {line.row['reason']}\n    {line.row['log']}", soft_wrap=True
-        )
+        parts = (f"  {line.row['status']}: {line.name}", line.row["reason"], line.row["log"])
+        console.print("\n    ".join(filter(None, parts)), soft_wrap=True)
     if len(failures) > _MOST_LINES:
         console.print(f"  and {len(failures) - _MOST_LINES} more: see the summary's columns status, reason and log")
 
@@ -118,7 +131,7 @@ def _mean(rows: Sequence[Row], column: str) -> float | None:
     return geometric_mean(values) if values and len(values) == len(rows) else None
 
 
-def _counted(counts: Counter[str]) -> str:
+def counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
 

@@ -35,6 +35,7 @@ def reduce_timing(evidence: Row) -> Reduced:
             "seed": evidence["seed"],
             "time_ns": interquartile_mean(samples),
             "samples_ns": samples,
+            **_readings(process),
         }
         for arm, processes in (("cell", evidence["processes"]), ("baseline", evidence.get("baseline", [])))
         for process in processes
@@ -46,7 +47,9 @@ def reduce_timing(evidence: Row) -> Reduced:
         for case in own[0]["samples"]
     }
     calls = len(next(iter(own[0]["samples"].values())))
-    return Reduced({"times": times, "cache": own[0].get("cache"), "calls": calls}, details)
+    figures = {"times": times, "cache": own[0].get("cache"), "calls": calls, "twins": evidence.get("twins", False)}
+    figures["unsupported"] = own[0].get("unsupported", {})
+    return Reduced(figures | _disturbances([*own, *evidence.get("baseline", [])]), details)
 
 
 def reduce_profile(evidence: Row) -> Reduced:
@@ -59,7 +62,7 @@ def reduce_profile(evidence: Row) -> Reduced:
             details += [{**about, "metric": m, "unit": units[m], "value": value} for m, value in measured.items()]
         figures = {name: _over_launches(name, values, per_instance) for name in units}
         instances.append(figures | {"ncu_launches": len(launches) / per_instance})
-    typical = _typical(instances)
+    typical = _typical(instances) | _disturbances([evidence])
     return Reduced({"ncu_time_ns": typical[DURATION], "calls": len(instances) * per_instance, **typical}, details)
 
 
@@ -81,7 +84,7 @@ def reduce_trace(evidence: Row) -> Reduced:
         for work in call
     ]
     typical = _typical([{name: value / per_instance for name, value in _trace_figures(c).items()} for c in calls])
-    return Reduced({"calls": len(calls) * per_instance, **typical}, details)
+    return Reduced({"calls": len(calls) * per_instance, **typical, **_disturbances([evidence])}, details)
 
 
 REDUCERS: dict[str, Callable[[Row], Reduced]] = {
@@ -91,6 +94,17 @@ REDUCERS: dict[str, Callable[[Row], Reduced]] = {
     "profile": reduce_profile,
     "trace": reduce_trace,
 }
+
+
+def _readings(process: Row) -> Row:
+    readings = dict(process.get("conditions", {}))
+    return {"disturbed": bool(readings.pop("disturbances")), **readings} if readings else {}
+
+
+def _disturbances(processes: list[Row]) -> Row:
+    """Nothing where no GPU was watched."""
+    watched = [process["conditions"]["disturbances"] for process in processes if "conditions" in process]
+    return {"disturbances": sorted({cause for causes in watched for cause in causes})} if watched else {}
 
 
 def _over_launches(metric: str, launches: list[Row], calls: int) -> float | None:

@@ -22,7 +22,7 @@ _DETAIL_TABLES = {"samples": "timing", "launches": "profile", "activities": "tra
 def write_summary(root: Path) -> None:
     plan = json.loads((root / layout.MANIFEST).read_bytes())
     batches = json.loads((root / layout.BATCHES_IN_USE).read_bytes())
-    cells = join_results(plan["cells"], Results(root, batches))
+    cells = join_results(plan["cells"], Results.from_parts(root, batches))
     identity = columns.identity_table(plan["cells"])
 
     lines, owners, comparisons, compared = [], [], [], []

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from kernelsweep.analysis.cell_results import CellResults
+from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
 from kernelsweep.analysis.parts import Result
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.stats.sequential import PairedTest
@@ -12,48 +13,73 @@ from kernelsweep.store import layout
 
 def cases_of(cell: CellResults) -> list[str]:
     timing = cell.measured("timing")
-    return list(timing.figures["times"]) if timing else [""]
+    return [*timing.figures["times"], *timing.figures.get("unsupported", {})] if timing else [""]
 
 
 def comparison_rows(cell: CellResults, case: str) -> list[Row]:
     """One for each baseline. Both times come from the same blocks."""
     timing = cell.measured("timing")
+    time_ns = timing.figures["times"].get(case) if timing else None
     rows = []
     for versus, comparison in zip(cell.entry["baselines"], cell.comparisons, strict=True):
-        row = {"case": case or None, "baseline": versus["label"], "time_ns": timing and timing.figures["times"][case]}
-        if timing and versus["key"] is None:
-            row |= {"baseline_time_ns": row["time_ns"], "speedup": 1.0}
-        elif comparison and case in comparison.blocks:
-            times, baseline_times = comparison.blocks[case]
-            test = PairedTest(times, baseline_times, versus["alpha"])
-            low, high = test.interval() or (None, None)
-            row |= {"time_ns": test.time, "baseline_time_ns": test.baseline_time, "speedup": test.speedup}
-            row |= {"speedup_low": low, "speedup_high": high, "verdict": test.verdict(versus["margin"])}
-            row["blocks"] = len(times)
-        rows.append(row)
+        row = {"case": case or None, "baseline": versus["label"], "time_ns": time_ns}
+        if time_ns and versus["key"] is None:
+            row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
+        elif time_ns and comparison and case in comparison.blocks:
+            row |= _tested(comparison, case, versus)
+        rows.append(
+            row | doubt_columns(comparison_doubts(versus, comparison, case), [("timing", comparison or timing)])
+        )
     return rows
 
 
 def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
     row: Row = {"case": case or None, **{f"{stage}_status": result.status for stage, result in cell.stages.items()}}
-    row |= _overall_status(cell)
+    row |= overall_status(cell) | _provenance(cell) | (comparisons[0] if comparisons else {})
     if build := cell.stages.get("build"):
         row |= build.figures
-    if timing := cell.measured("timing"):
-        row |= {"time_ns": timing.figures["times"][case], "timer": cell.entry["timer"]}
-        row |= {"cache": timing.figures["cache"], "calls": timing.figures["calls"]}
+    timing = cell.measured("timing")
+    if timing and case not in timing.figures["times"]:
+        reason = f"timing: {timing.figures['unsupported'][case]}"
+        return row | {"timing_status": "unsupported", "status": "unsupported", "reason": reason, "log": None}
+    if timing:
+        row.setdefault("time_ns", timing.figures["times"][case])
+        row |= {"timer": cell.entry["timer"], "cache": timing.figures["cache"], "calls": timing.figures["calls"]}
+    measurements = [("timing", next(iter(cell.comparisons), None) or timing)]
     # A profile or trace covers the whole process, and would be wrong beside any one of several cases.
-    if len(cases_of(cell)) == 1:
-        for result in filter(None, (cell.measured("profile"), cell.measured("trace"))):
-            row |= result.figures
-    return row | (comparisons[0] if comparisons else {}) | _provenance(cell)
+    for stage in ("profile", "trace") if not timing or len(timing.figures["times"]) == 1 else ():
+        if result := cell.measured(stage):
+            row |= {name: figure for name, figure in result.figures.items() if name != "disturbances"}
+            measurements.append((stage, result))
+    pairs = zip(cell.entry["baselines"], cell.comparisons, strict=True)
+    return row | doubt_columns([doubt for pair in pairs for doubt in comparison_doubts(*pair, case)], measurements)
+
+
+def _tested(comparison: Result, case: str, versus: Row) -> Row:
+    times, baseline_times = comparison.blocks[case]
+    test, margin, gate_alpha = (
+        PairedTest(times, baseline_times, versus["alpha"]),
+        versus["margin"],
+        versus["gate_alpha"],
+    )
+    low, high = test.interval() or (None, None)
+    return {
+        "time_ns": test.time,
+        "baseline_time_ns": test.baseline_time,
+        "speedup": test.speedup,
+        "speedup_low": low,
+        "speedup_high": high,
+        "verdict": test.verdict(margin),
+        "blocks": len(times),
+        "gate_verdict": gate_alpha and test.gate_verdict(margin, gate_alpha, len(comparison.blocks)),
+    }
 
 
 def log_path(stage: str, result: Result) -> str:
     return str(layout.CELL_LOGS / f"{stage}-{result.key[:16]}.log")
 
 
-def _overall_status(cell: CellResults) -> Row:
+def overall_status(cell: CellResults) -> Row:
     if problem := cell.first_problem:
         stage, result = problem
         return {"status": result.status, "reason": f"{stage}: {result.reason}", "log": log_path(stage, result)}
@@ -70,7 +96,10 @@ def _provenance(cell: CellResults) -> Row:
     if not stored:
         return {}
     tools = {name: version for result in reversed(stored) for name, version in result.tools.items()}
-    row: Row = {name: stored[0].origin.get(name) for name in ("gpu_name", "driver", "host", "cpu", "commit")}
+    row: Row = {
+        name: stored[0].origin.get(name) for name in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")
+    }
+    row["commit"] = (cell.entry["commit"] or "")[:12] or row["commit"]
     row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": tools.pop("cupti", None)}
     others = {name: version for name, version in tools.items() if name not in ("gpu", "driver", "cpu")}
     row["tools"] = json.dumps(others, sort_keys=True) if others else None

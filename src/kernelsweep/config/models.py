@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from kernelsweep.config.fields import (
     AnyScalar,
@@ -19,6 +19,7 @@ from kernelsweep.config.fields import (
     listed,
     scalar,
 )
+from kernelsweep.config.templates import names_in_command
 from kernelsweep.errors import suggestion
 from kernelsweep.formats.units import NANOSECONDS
 
@@ -78,6 +79,7 @@ class RunSettings(Model):
     unsupported: OneOrMore[Regex] = []
     region: Region = Region()
     batch: bool = False
+    gpu_count: int = Field(default=1, ge=1)
 
 
 class Check(RunSettings):
@@ -131,7 +133,7 @@ class Trace(RunSettings):
 
 
 class Settings(RunSettings):
-    unavailable = ("gpu_count", "processes")
+    unavailable = ("processes",)
     device: Literal["cuda", "cpu"] = "cuda"
     sources: OneOrMore[Template] = []
     build: OneOrMore[Command] = []
@@ -173,7 +175,7 @@ class Compare(Model):
     margin: float = Field(default=0.005, ge=0, lt=1)
     alpha: float = Field(default=0.01, gt=0, lt=1)
     max_blocks: int = Field(default=40, ge=1)
-    unavailable = ("gate",)
+    gate: bool = False
 
 
 class AxisValue(Model):
@@ -210,14 +212,36 @@ FlagsEntry = Annotated[
 ]
 
 
+class Hooks(Model):
+    before: Command | None = None
+    after: Command | None = None
+    timeout: Seconds = 300
+
+    @field_validator("before", "after")
+    @classmethod
+    def _only_after_has_a_placeholder(cls, command: str | None, info: ValidationInfo) -> str | None:
+        if unknown := names_in_command(command or "") - ({"state"} if info.field_name == "after" else set()):
+            raise ValueError(
+                f"the placeholder {{{min(unknown)}}} has no value here. Hooks have only {{state}}, in `after`. "
+                "A literal brace is written {{."
+            )
+        return command
+
+
+class Quiet(Model):
+    max_wait: float = Field(default=30, ge=0, allow_inf_nan=False)
+    max_temperature: float = Field(default=80, gt=0, allow_inf_nan=False)
+
+
 class Config(Model):
-    unavailable = ("hooks",)
     gpus: dict[str, Gpu] = {}
     datasets: dict[str, Suite] = {}
     flags: dict[str, FlagsEntry] = {}
     defaults: Settings = Settings()
     kernels: dict[str, Settings] = Field(min_length=1)
     experiments: dict[str, Experiment] = Field(min_length=1)
+    hooks: Hooks = Hooks()
+    quiet: Quiet = Quiet()
     # Accepted with a warning, since leaving them out changes no measurement.
     figures: dict[str, Any] = {}
     tables: dict[str, Any] = {}

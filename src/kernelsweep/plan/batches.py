@@ -5,10 +5,12 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from kernelsweep.plan.backlog import Backlog
 from kernelsweep.store.work import Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
+from kernelsweep.tools.nvml import devices_for
 
 T = TypeVar("T")
 
@@ -16,9 +18,15 @@ JOBS_PER_STAGE = 64
 CELLS_PER_JOB = 1000
 
 
+class _Need(NamedTuple):
+    gpu: GpuModel | None
+    gpu_count: int
+
+
 class Batcher:
-    def __init__(self, backlog: Backlog, tracer: Build | None) -> None:
+    def __init__(self, backlog: Backlog, tracer: Build | None, cores: int) -> None:
         self._backlog = backlog
+        self._cores = cores
         self._tracer = tracer
         # Unique across machines, so that their raw folders can be copied into one.
         self._run_name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
@@ -39,18 +47,25 @@ class Batcher:
         return self._jobs
 
     def _add_run_jobs(self, stage: str) -> None:
-        for gpu, runs in _grouped(self._backlog.runs[stage].values(), lambda run: run.gpu).items():
-            for share in _packed(runs, _build_key, lambda _: 1):
-                job = self._add_measuring(Job(self._name(stage), runs=share, gpu=gpu))
+        for need, runs in _grouped(self._backlog.runs[stage].values(), lambda run: _need_of([run])).items():
+            for share in _packed(runs, _build_key, lambda _: 1, self._lanes(need)):
+                job = self._add_measuring(Job(self._name(stage), runs=share, gpu=need.gpu))
                 self._batch_of |= {run.key: job.batch for run in share}
 
     def _add_timing_jobs(self) -> None:
+        # Compilers and host checks would compete with a timed program for the CPU, so they all come first.
+        on_the_cpu = [job.batch for job in self._jobs if job.gpu is None]
         contests = _contests(self._backlog.comparisons.values(), self._backlog.runs["timing"])
-        for gpu, on_gpu in _grouped(contests, lambda contest: _gpu_of(contest.runs)).items():
-            for share in _packed(
-                on_gpu, lambda c: _build_key(c.runs[-1]), lambda c: len(c.comparisons) or len(c.alone)
-            ):
-                self._add_measuring(Job(self._name("timing"), contests=share, gpu=gpu))
+        for need, alike in _grouped(contests, lambda contest: _need_of(contest.runs)).items():
+            lanes = self._lanes(need)
+            alike = [part for contest in alike for part in _divided(contest, math.ceil(lanes / len(alike)))]
+            for share in _packed(alike, lambda c: _build_key(c.runs[-1]), _size_of, lanes):
+                job = self._add_measuring(Job(self._name("timing"), contests=share, gpu=need.gpu))
+                job.after = sorted({*job.after, *on_the_cpu})
+
+    def _lanes(self, need: _Need) -> int:
+        """How many such jobs can run at once."""
+        return max(1, min(self._cores, len(devices_for(need.gpu)) // need.gpu_count)) if need.gpu else 1
 
     def _add_measuring(self, job: Job) -> Job:
         runs, gates = job.all_runs, self._backlog.gates
@@ -81,17 +96,35 @@ def _contests(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[
     """Comparisons whose baselines can share a process also share their blocks."""
     contests, unplaced = [], dict(alone)
     for group in _grouped(comparisons, lambda c: (c.baseline.process or c.baseline.key, c.cell.gpu)).values():
-        for share in _chunks(sorted(group, key=lambda comparison: comparison.baseline.key), CELLS_PER_JOB):
-            contest = Contest(share)
-            contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
-            contests.append(contest)
+        by_baseline = sorted(group, key=lambda comparison: comparison.baseline.key)
+        contests += [_contest_of(share, unplaced) for share in _chunks(by_baseline, CELLS_PER_JOB)]
     for runs in sharing_a_process(unplaced.values()):
         contests += [Contest(alone=share) for share in _chunks(runs, CELLS_PER_JOB)]
     return contests
 
 
-def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[[T], int]) -> list[list[T]]:
-    """One job for each build, unless that makes too many jobs or too large a one."""
+def _divided(contest: Contest, parts: int) -> list[Contest]:
+    """Never between the cells of one baseline, which would then be timed twice."""
+    if not contest.comparisons:
+        return [Contest(alone=share) for share in _chunks(contest.alone, math.ceil(len(contest.alone) / parts))]
+    groups = list(_grouped(contest.comparisons, lambda comparison: comparison.baseline.key).values())
+    unplaced = {run.key: run for run in contest.alone}
+    return [_contest_of([*chain(*share)], unplaced) for share in _chunks(groups, math.ceil(len(groups) / parts))]
+
+
+def _contest_of(comparisons: list[Comparison], unplaced: dict[str, Run]) -> Contest:
+    contest = Contest(comparisons)
+    contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
+    return contest
+
+
+def _size_of(contest: Contest) -> int:
+    return len(contest.comparisons) or len(contest.alone)
+
+
+def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[[T], int], lanes: int) -> list[list[T]]:
+    """One job for each build, unless that makes too many jobs, too large a one, or too few for the GPUs."""
+    largest = min(CELLS_PER_JOB, math.ceil(sum(map(size_of, items)) / lanes))
     groups = list(_grouped(items, build_of).values())
     shares: list[list[T]] = []
     for merged in _chunks(groups, math.ceil(len(groups) / JOBS_PER_STAGE)):
@@ -99,7 +132,7 @@ def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[
         for item in (item for group in merged for item in group):
             if size_of(item) > room:
                 shares.append([])
-                room = CELLS_PER_JOB
+                room = largest
             shares[-1].append(item)
             room -= size_of(item)
     return shares
@@ -123,5 +156,5 @@ def _build_key(run: Run) -> str:
     return run.build.key if run.build else ""
 
 
-def _gpu_of(runs: Iterable[Run]) -> GpuModel | None:
-    return next((run.gpu for run in runs if run.gpu), None)
+def _need_of(runs: Sequence[Run]) -> _Need:
+    return _Need(next((run.gpu for run in runs if run.gpu), None), max(run.gpu_count for run in runs))

@@ -13,6 +13,9 @@ from kernelsweep.plan.recipes import Recipes, comparison_key
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.work import Build, Criterion, Run
 
+# The chance that a gate raises any false alarm, over all the experiments that it covers.
+GATE_ALPHA = 0.05
+
 
 class Versus(NamedTuple):
     label: str
@@ -26,6 +29,7 @@ class Versus(NamedTuple):
 class CellPlan:
     cell: Cell
     build: Build | None
+    commit: str | None
     runs: dict[str, Run] = field(default_factory=dict)
     # By stage, why it cannot run on this machine.
     unavailable: dict[str, str] = field(default_factory=dict)
@@ -49,11 +53,23 @@ def plan_cells(config: Config, cells: dict[str, list[Cell]], recipes: Recipes, r
         if compare := config.experiments[name].compare:
             _add_baselines(name, compare, experiment)
         plans += experiment.values()
+    _share_the_gate([plan for plan in plans if plan.baselines and _is_gated(config, plan.cell)])
     return plans
 
 
+def _is_gated(config: Config, cell: Cell) -> bool:
+    compare = config.experiments[cell.experiment].compare
+    return bool(compare and compare.gate)
+
+
+def _share_the_gate(plans: list[CellPlan]) -> None:
+    share = GATE_ALPHA / max(1, sum(versus.key is not None for plan in plans for versus in plan.baselines))
+    for plan in plans:
+        plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
+
+
 def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
-    plan = CellPlan(cell, recipes.build(cell))
+    plan = CellPlan(cell, recipes.build(cell), recipes.commit(cell))
     for stage in (stage for stage in RUN_STAGES if stage in cell.stages):
         if stage in ("profile", "trace") and cell.gpu is None:
             plan.unavailable[stage] = f"a host kernel has no {stage}"
@@ -85,3 +101,6 @@ def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> 
                 )
             key = None if cell is baseline else comparison_key(own, other)
             plans[cell].baselines.append(Versus(label, plans[baseline], key, criterion))
+    if compare.gate and not any(versus.key for plan in plans.values() for versus in plan.baselines):
+        problem = "this gate could not fail. It needs the timing stage, and a cell besides the baseline."
+        raise ConfigError(("experiments", name, "compare", "gate"), problem)

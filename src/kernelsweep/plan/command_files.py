@@ -49,6 +49,10 @@ class Mentions(NamedTuple):
     # Programs and code given by an absolute path outside the project. They count as tools.
     outside: frozenset[str]
 
+    @classmethod
+    def of_nothing(cls, search: SearchPaths) -> "Mentions":
+        return cls(frozenset(), frozenset(), frozenset(), frozenset(), frozenset(), search, frozenset())
+
 
 class CommandReader:
     def __init__(self, project: ProjectFiles) -> None:

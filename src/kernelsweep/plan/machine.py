@@ -8,17 +8,12 @@ from kernelsweep.plan.toolchain import programs_of
 from kernelsweep.store.work import Build, GpuModel, Run, Tool
 from kernelsweep.tools.compilers import has_header
 from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
-from kernelsweep.tools.nvml import Device, visible_devices
+from kernelsweep.tools.nvml import devices_for, visible_devices
 from kernelsweep.tools.versions import is_compiler, locate, measuring_versions, versions_of
 
 
-@cache
-def device_for(gpu: GpuModel) -> Device | None:
-    return next((device for device in visible_devices() if gpu.matches(device.name)), None)
-
-
 def why_no_gpu(gpu: GpuModel | None) -> str | None:
-    if gpu is None or device_for(gpu):
+    if gpu is None or devices_for(gpu):
         return None
     if names := sorted({device.name for device in visible_devices()}):
         return f"this machine has no GPU that matches '{gpu.label}'. It has: {', '.join(names)}"
@@ -43,6 +38,8 @@ def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
 def why_no_run(run: Run) -> str | None:
     if reason := why_no_gpu(run.gpu):
         return reason
+    if run.gpu and (present := len(devices_for(run.gpu))) < run.gpu_count:
+        return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {present}"
     if run.stage == "profile" and not find_ncu():
         return "ncu is not installed, or not on PATH"
     if run.uses_cupti and not find_cupti():
@@ -56,4 +53,4 @@ def _why_not_installed(programs: list[Tool]) -> str | None:
 
 def current_versions(run: Run) -> dict[str, str]:
     built_with = versions_of(run.build.tools) if run.build else {}
-    return built_with | measuring_versions(run, device_for(run.gpu) if run.gpu else None)
+    return built_with | measuring_versions(run, devices_for(run.gpu) if run.gpu else [])

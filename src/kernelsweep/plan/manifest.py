@@ -38,8 +38,10 @@ def _entry(plan: CellPlan, rows: dict[CellPlan, int]) -> dict[str, Any]:
         "unavailable": plan.unavailable,
         "can_measure": plan.can_measure,
         "timer": timing and timing.options["timer"],
+        "commit": plan.commit,
         "baselines": [
             {"label": versus.label, "row": rows[versus.baseline], "key": versus.key, **versus.criterion._asdict()}
+            | {"has_equal_key": bool(versus.key) and plan.runs["timing"].key == versus.baseline.runs["timing"].key}
             for versus in plan.baselines
         ],
     }

@@ -89,8 +89,6 @@ class Matrix:
         if "kernel" not in product:
             raise ConfigError(where, "every product needs the axis 'kernel'.")
         for axis, values in product.items():
-            if axis == "revision":
-                raise ConfigError((*where, axis), "this version of kernelsweep does not support the axis. Remove it.")
             if axis in NAMED_AXES and any(value.settings for value in values):
                 raise ConfigError((*where, axis), "takes a name or a list of names. Settings go in its section.")
             if axis not in NAMED_AXES and (axis in reserved.COLUMNS or axis in reserved.PLACEHOLDERS):

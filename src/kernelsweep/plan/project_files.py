@@ -3,21 +3,30 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
 from kernelsweep.store import layout
-from kernelsweep.tools.git import files_in
+from kernelsweep.tools.git import all_files_in, files_in
 
 _NEVER_SOURCES = frozenset({".git", ".snakemake", ".venv", "__pycache__"})
 
 
 class ProjectFiles:
-    def __init__(self, root: Path, config_files: Iterable[Path]) -> None:
+    def __init__(
+        self, root: Path, config_files: Iterable[Path], listing: Callable[[str], list[str]] = files_in
+    ) -> None:
+        self._listing = listing
         self.root = str(root)
         self._results = os.path.join(root, layout.RESULTS, "")
         self._config_files = {os.path.abspath(root / path) for path in config_files}
+
+    def mirrored_in(self, prefix: str) -> "ProjectFiles":
+        """The same project in a commit's files, of which git ignores none."""
+        return ProjectFiles(
+            Path(prefix + self.root), [Path(prefix + path) for path in self._config_files], all_files_in
+        )
 
     def absolute(self, path: str, folder: str | None = None) -> str:
         return os.path.normpath(os.path.join(folder or self.root, path))
@@ -41,7 +50,7 @@ class ProjectFiles:
             return [path]
         return [
             file
-            for file in files_in(path)
+            for file in self._listing(path)
             if self.is_input(file)
             and file not in self._config_files
             and _NEVER_SOURCES.isdisjoint(Path(file).relative_to(path).parts)

@@ -1,25 +1,26 @@
 """Renders a cell's build and runs, and gives each a key: a digest of everything that affects it."""
 
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import PurePath
 from typing import Any
 
 from kernelsweep.config import marks
 from kernelsweep.config.models import Config, RunSettings, Settings
+from kernelsweep.config.scalars import as_text
 from kernelsweep.config.templates import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.harness import TRACER_SOURCE
-from kernelsweep.plan.command_files import CommandReader
-from kernelsweep.plan.coverage import Coverage
+from kernelsweep.plan.command_files import Mentions
 from kernelsweep.plan.datasets import Member
 from kernelsweep.plan.matrix import Cell
-from kernelsweep.plan.placeholders import Placeholders, anchored, dataset_values, placeholders_of, variables_of
+from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of, variables_of
 from kernelsweep.plan.project_files import ProjectFiles
+from kernelsweep.plan.revisions import Revisions
+from kernelsweep.plan.source_tree import SourceTree
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
 from kernelsweep.plan.toolchain import build_tools, run_tools
-from kernelsweep.store.work import Build, Data, Patterns, Region, Run, is_read_from_output
+from kernelsweep.store.work import Build, Data, Files, Patterns, Region, Run, is_read_from_output
 from kernelsweep.tools.cuda_toolkit import Cupti
 from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.tracer import compile_command
@@ -37,39 +38,38 @@ def comparison_key(cell: Run, baseline: Run) -> str:
 class Recipes:
     def __init__(self, config: Config, project: ProjectFiles, digests: FileDigests) -> None:
         self._config = config
-        self._project = project
-        self._reader = CommandReader(project)
-        self._coverage = Coverage(project, digests)
+        self._work = SourceTree(project, digests)
+        self.revisions = Revisions(self._work, digests)
         self._data = cache(self._make_data)
-        self._sources = cache(self._find_sources)
+        self._besides = cache(self._files_besides)
         self._builds: dict[object, Build] = {}
 
     def build(self, cell: Cell) -> Build | None:
         settings = cell.settings.common
         if not settings.build:
             return None
-        fill, sources = self._placeholders(cell, "build")
+        fill, tree, sources = self._placeholders(cell, "build")
         fill.values["out"] = marks.OUT
         commands = tuple(fill.command(command, "build") for command in settings.build)
         env, cwd = fill.env(settings.build_env, "build_env"), fill.folder(settings.cwd)
         text = "\n".join([*(word for command in commands for word in command), *env.values()])
         data = self._data(cell.member) if marks.DATASET in text else None
         gpu = cell.gpu.pattern if cell.gpu and "native" in text else None
-        identity = (commands, tuple(env.items()), cwd, sources, data, gpu, id(cell.settings))
+        prefix = tree.prefix if "revision" in cell.axes else None
+        identity = (commands, tuple(env.items()), cwd, sources, data, gpu, id(cell.settings), prefix)
         if identity in self._builds:
             return self._builds[identity]
 
         has_cwd = settings.cwd is not None and not any(m in cwd for m in (marks.OUT, marks.SCRATCH, marks.DATASET))
         cwd = cwd if has_cwd else marks.ROOT
         if has_cwd and not sources:
-            sources = self._sources((cwd.replace(marks.ROOT, "."),), cell.kernel)[1]
-        mentions = self._reader.read(commands, env, cwd)
-        files = self._coverage.of(sources, mentions)
-        private_cwd = cwd if has_cwd or marks.OUT not in text else None
+            sources = tree.sources((cwd.replace(marks.ROOT, "."),), cell.kernel)[1]
+        mentions, files = tree.build_inputs(sources, commands, env, cwd, cell.kernel)
+        private_cwd = cwd if has_cwd or marks.OUT not in text or prefix is not None else None
         key = _key("build", commands, env, private_cwd, files.digest, data and data.identity, gpu)
         self._builds[identity] = Build(
             key,
-            " ".join(filter(None, (cell.kernel, cell.flags))),
+            " ".join(filter(None, (cell.kernel, cell.flags, as_text(cell.axes.get("revision", ""))))),
             commands,
             files,
             settings.build_timeout,
@@ -80,6 +80,7 @@ class Recipes:
             shares_the_project=private_cwd is None and (len(commands) > 1 or mentions.search.has_hidden_paths),
             makes_out=marks.OUT in text,
             data=data,
+            tree=prefix,
         )
         return self._builds[identity]
 
@@ -88,7 +89,7 @@ class Recipes:
         where = ("kernels", cell.kernel)
         if settings.run is None:
             raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
-        fill, sources = self._placeholders(cell, stage)
+        fill, _, sources = self._placeholders(cell, stage)
         options = options_of(settings, fill, cell.gpu is None, where)
         fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
         fill.values |= {"cells": marks.CELLS} if settings.batch else {}
@@ -99,18 +100,18 @@ class Recipes:
         if settings.batch and marks.CELLS not in text:
             raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
 
-        mentions = self._reader.read([words for words in (prefix, command) if words], env, cwd)
-        if build:
-            # LD_LIBRARY_PATH can swap a library for another of the same name.
-            mentions = mentions._replace(linked=mentions.linked | _shared_libraries(build))
-        # A build's key already covers the sources. Their imports, though, are looked up at run time.
-        files = self._coverage.of(tuple(s for s in sources if not build or s.endswith(".py")), mentions)
+        mentions = self._work.reader.read([words for words in (prefix, command) if words], env, cwd)
+        files = self._run_inputs(sources, mentions, build)
         data = self._data(cell.member)
         patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
         region = _region(cell, stage, options)
         params = _params(cell, stage, settings) if settings.batch else None
         gpu = cell.gpu.pattern if cell.gpu else None
-        shared = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
+        shared: list[object] = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
+        gpu_count = settings.gpu_count if cell.gpu else 0
+        # Only where they apply, so that the keys of stored results hold.
+        shared += [gpu_count] if gpu_count > 1 else []
+        shared += ["in the build's copy"] if build and build.tree is not None else []
         process = None
         if settings.batch and can_share_a_process(options):
             dataset = data.identity if data and marks.DATASET in text else None
@@ -128,6 +129,7 @@ class Recipes:
             timeout=settings.timeout,
             retries=settings.retries,
             gpu=cell.gpu,
+            gpu_count=gpu_count,
             build=build,
             data=data,
             files=files,
@@ -138,35 +140,44 @@ class Recipes:
 
     def tracer(self, cupti: Cupti) -> Build:
         command = compile_command(cupti, str(TRACER_SOURCE), marks.OUT)
-        files = self._coverage.digest_all([str(TRACER_SOURCE)])
+        files = self._work.coverage.digest_all([str(TRACER_SOURCE)])
         key = _key("build", "tracer", str(cupti.library), cupti.version, files.digest)
         return Build(key, "the CUPTI tracer", (command,), files, _BUILD_TIMEOUT)
 
-    def _placeholders(self, cell: Cell, stage: str) -> tuple[Placeholders, tuple[str, ...]]:
+    def commit(self, cell: Cell) -> str | None:
+        """What the cell's revision stands for."""
+        return self._placeholders(cell, "build")[1].commit if "revision" in cell.axes else None
+
+    def _placeholders(self, cell: Cell, stage: str) -> tuple[Placeholders, SourceTree, tuple[str, ...]]:
         flags = split_words(self._config.flags[cell.flags].args) if cell.flags is not None else ()
         fill = placeholders_of(cell, stage, flags)
         # One `sources` serves every stage, so it sees what the build sees.
         common = placeholders_of(cell, "build", flags) if stage != "build" else fill
         entries = tuple(common.text(entry, "sources") for entry in cell.settings.common.sources)
-        words, files = self._sources(entries, cell.kernel)
+        tree = self.revisions.tree_of(cell, entries, common) if "revision" in cell.axes else self._work
+        words, files = tree.sources(entries, cell.kernel)
         fill.values["sources"] = [*words]
-        return fill, files
+        return fill, tree, files
 
-    def _find_sources(self, entries: Sequence[str], kernel: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The words of {sources}, and every file under them."""
-        found = []
-        for entry in entries:
-            if "\0" in entry or not (matches := self._project.matching(entry)):
-                problem = f"'{marks.show_marks(entry)}' matches no file. Paths start from {self._project.root}."
-                raise ConfigError(("kernels", kernel, "sources"), problem)
-            found += matches
-        found = list(dict.fromkeys(found))
-        return tuple(map(anchored, found)), tuple(file for path in found for file in self._project.expand(path))
+    def _run_inputs(self, sources: tuple[str, ...], mentions: Mentions, build: Build | None) -> Files:
+        if build is None:
+            return self._work.coverage.of(sources, mentions)
+        # LD_LIBRARY_PATH can swap a library for another of the same name.
+        mentions = mentions._replace(linked=mentions.linked | _shared_libraries(build))
+        # A build's key already covers the sources. Their imports, though, are looked up at run time.
+        modules = tuple(build.in_project(source) for source in sources if source.endswith(".py"))
+        if build.tree is None:
+            return self._work.coverage.of(modules, mentions)
+        return self._besides(self._work.coverage.of(tuple(filter(os.path.isfile, modules)), mentions), build)
+
+    def _files_besides(self, files: Files, build: Build) -> Files:
+        """A revision's program finds its build's files in its copy, and only the others in the work tree."""
+        return self._work.coverage.digest_all(files.digests.keys() - map(build.in_project, build.files.digests))
 
     def _make_data(self, member: Member | None) -> Data | None:
         if member and member.file:
-            path = self._project.absolute(member.file)
-            files = self._coverage.digest_all([path])
+            path = self._work.project.absolute(member.file)
+            files = self._work.coverage.digest_all([path])
             # A program may read meaning into the file's name, but the folder can be anywhere.
             return Data(path, digest_value([os.path.basename(path), files.digests[path]]), files)
         if not (member and member.generate):
@@ -175,7 +186,7 @@ class Recipes:
         command = Placeholders(values, ("datasets", member.suite)).command(member.generate, "generate")
         if marks.OUT not in "".join(command):
             raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
-        files = self._coverage.of((), self._reader.read([command], {}, marks.ROOT))
+        files = self._work.coverage.of((), self._work.reader.read([command], {}, marks.ROOT))
         key = _key("build", "dataset", command, files.digest)
         return Data("", key, generator=Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT))
 
@@ -205,6 +216,8 @@ def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
 
 def _params(cell: Cell, stage: str, settings: RunSettings) -> dict[str, Any]:
     carried = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
+    # A revision's name stays out, or the same sources under two names would be measured twice.
+    carried |= {"revision"} & cell.axes.keys()
     attributes = cell.member.attributes if cell.member else {}
     params: dict[str, Any] = {name: v for name, v in attributes.items() if f"dataset.{name}" not in carried}
     for name, value in variables_of(cell, stage).items():

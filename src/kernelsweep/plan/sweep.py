@@ -23,11 +23,12 @@ from kernelsweep.plan.manifest import batches_in_use, manifest
 from kernelsweep.plan.matrix import Matrix
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.recipes import Recipes
+from kernelsweep.plan.revisions import remove_unused
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.index import read_index
 from kernelsweep.store.journal import recover_journals
-from kernelsweep.store.work import Job, write_job
+from kernelsweep.store.work import Hooks, Job, Quiet, write_job
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.digests import FileDigests
 from kernelsweep.tools.git import current_commit
@@ -49,12 +50,19 @@ class Sweep:
     batches: list[str]
     manifest: bytes
     digests: FileDigests
+    revision_folders: set[str]
+    # The config files and overrides that it was planned from.
+    config: tuple[list[str], Mapping[str, Any]]
 
 
 def plan_sweep(
-    root: Path, config_files: Sequence[Path] = (), overrides: Mapping[str, Any] = {}, forced: Forced | None = None
+    root: Path,
+    config_files: Sequence[Path] = (),
+    overrides: Mapping[str, Any] = {},
+    forced: Forced | None = None,
+    cores: int = 1,
 ) -> Sweep:
-    """Changes nothing, so it may run beside a sweep."""
+    """Changes no result, so it may run beside a sweep."""
     documents = [read_document(root / path) for path in config_files or [DEFAULT_CONFIG]]
     content: dict[str, Any] = {}
     for changes in [*(document.content for document in documents), overrides]:
@@ -75,13 +83,26 @@ def plan_sweep(
     backlog, tracer = Backlog(cells, index, forced or Forced(), root), None
     if any(map(needs_tracer, backlog.due_runs())) and (cupti := find_cupti()):
         backlog.need_built(tracer := recipes.tracer(cupti))
-    jobs = {job.batch: job for job in Batcher(backlog, tracer).jobs()}
+    jobs = {job.batch: job for job in Batcher(backlog, tracer, cores).jobs()}
     commit = current_commit(root) if jobs else None
+    hooks = Hooks(**vars(config.hooks)) if config.hooks.before or config.hooks.after else None
     for job in jobs.values():
+        job.hooks, job.quiet = None if job.stage == "build" else hooks, Quiet(**vars(config.quiet))
         job.not_before_ns, job.commit = index.latest_ns, commit
         job.thread_limits = {name: os.environ.get(name) for name in _THREAD_LIMITS}
     used = sorted(batches_in_use(cells, index) | jobs.keys())
-    return Sweep(cells, jobs, used, manifest(cells, [*index.batches, *jobs]), digests)
+    plan_file, source = (
+        manifest(cells, [*index.batches, *jobs]),
+        ([os.path.relpath(root / path, root) for path in config_files], overrides),
+    )
+    return Sweep(cells, jobs, used, plan_file, digests, recipes.revisions.folders_in_use, source)
+
+
+def config_of_last_run(root: Path) -> tuple[list[Path], Mapping[str, Any]]:
+    if not (root / layout.CONFIG_IN_USE).exists():
+        return [], {}
+    files, overrides = json.loads((root / layout.CONFIG_IN_USE).read_bytes())
+    return [*map(Path, files)], overrides
 
 
 def take_over(root: Path) -> None:
@@ -102,6 +123,8 @@ def clear_jobs(root: Path) -> None:
 def hand_over(sweep: Sweep, root: Path) -> Path:
     """Writes the job files, and the plan file if it changed. Returns the plan file's path."""
     sweep.digests.save()
+    remove_unused(root, sweep.revision_folders)
+    write_atomically(root / layout.CONFIG_IN_USE, json.dumps(sweep.config).encode())
     # Not in the plan file: the list shrinks after a run, and that alone must not remake the summary.
     write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.batches).encode())
     for batch, job in sweep.jobs.items():

@@ -44,7 +44,7 @@ def _run_commands(workspace: Workspace, build: Build, scratch: str) -> Record:
     cwd = workspace.root
     if build.private_cwd is not None:
         original = os.path.normpath(marks.fill_marks(build.private_cwd, paths))
-        cwd = copy_sources(build.files.digests, folder, original)
+        cwd = copy_sources(build, folder, original)
         folder.copy_of(workspace.root).mkdir(parents=True, exist_ok=True)
         paths[marks.ROOT] = str(folder.copy_of(workspace.root))
     own_env = {name: marks.fill_marks(value, paths) for name, value in build.env.items()}

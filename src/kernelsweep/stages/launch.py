@@ -12,6 +12,7 @@ from kernelsweep.config import marks
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.batch_lines import Report, output_by_cell, read_reports
 from kernelsweep.stages import working_folder
+from kernelsweep.stages.gpu_watch import watched
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.stages.outcome import NothingSupported, Outcome, describe, judge, with_last_words
 from kernelsweep.stages.workspace import Workspace
@@ -42,21 +43,22 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
         prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
         env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(v, paths) for name, v in first.env.items()}
-        if first.gpu and workspace.device:
-            env["CUDA_VISIBLE_DEVICES"] = workspace.device.uuid
+        if devices := workspace.devices_of(first):
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
         words = [*prefix, *instrument.launcher(), *command]
-        finished = run_process(
-            words,
-            timeout=first.timeout,
-            cwd=cwd,
-            env=env | instrument.env(),
-            shows_progress=_Progress(runs) if len(runs) > 1 else None,
-        )
+        with watched(workspace, first) as readings:
+            finished = run_process(
+                words,
+                timeout=first.timeout,
+                cwd=cwd,
+                env=env | instrument.env(),
+                shows_progress=_Progress(runs) if len(runs) > 1 else None,
+            )
         instrument.observe(finished)
         attempt = _interpret(runs, finished, instrument)
     shown = shlex.join(map(marks.show_marks, (*first.prefix, *first.command)))
     for outcome in attempt.outcomes.values():
-        outcome.evidence["command"] = shown
+        outcome.evidence |= {"command": shown, **readings}
         if outcome.status != "ok":
             outcome.log = describe(shlex.join(words), finished)
     return attempt

@@ -10,14 +10,15 @@ from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
+from kernelsweep.store.work import Build
 from kernelsweep.tools.digests import digest_file, digest_value
 
 _BUILD_PRODUCTS = (b"\x7fELF", b"!<ar")
 
 
-def copy_sources(files: Iterable[str], folder: BuildFolder, cwd: str) -> Path:
-    for original in files:
-        copy = folder.copy_of(original)
+def copy_sources(build: Build, folder: BuildFolder, cwd: str) -> Path:
+    for original in build.files.digests:
+        copy = folder.copy_of(build.in_project(original))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, copy)
         with copy.open("rb") as content:

@@ -8,6 +8,7 @@ from typing import Any
 from kernelsweep.stages.execute import execute
 from kernelsweep.stages.outcome import Outcome
 from kernelsweep.stages.timers import make_timer
+from kernelsweep.stages.twins import are_twins
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.location import interquartile_mean
 from kernelsweep.stats.sequential import is_settled
@@ -81,7 +82,7 @@ class Blocks:
         self._retire()
         while groups := self._groups():
             order.shuffle(groups)
-            for position, group in enumerate(groups):
+            for position, group in enumerate(self._shuffled_inside(groups, order) if self._pairs else groups):
                 self._run_group(group, block, position)
             block += 1
             self._retire()
@@ -93,6 +94,16 @@ class Blocks:
             active = [arm.run for arm in table.values() if not arm.stopped and wanted in (None, arm.wanted)]
             groups += [{run: table[run.key] for run in group} for group in sharing_a_process(active)]
         return groups
+
+    def _shuffled_inside(self, groups: list[dict[Run, Arm]], order: random.Random) -> list[dict[Run, Arm]]:
+        """A batch's cells are affected by those before them. Each takes its baseline's turn, to be affected alike."""
+        draws = {key: order.random() for key in (*self._baselines, *self._cells)}
+        baseline_of = {pair.cell: pair.baseline for pair in self._pairs}
+
+        def turn(arm: Arm) -> tuple[float, float]:
+            return draws[baseline_of.get(arm, arm).run.key], draws[arm.run.key]
+
+        return [{arm.run: arm for arm in sorted(group.values(), key=turn)} for group in groups]
 
     def _run_group(self, arms: dict[Run, Arm], block: int, position: int) -> None:
         for run, outcome in execute(self._workspace, arms, partial(make_timer, self._workspace)):
@@ -128,7 +139,11 @@ class Blocks:
         if not pair.cell.processes or not all(is_settled(blocks, *c) for c in pair.comparison.criteria):
             return False
         evidence = {"seed": self._seed, "processes": pair.cell.processes, "baseline": pair.baseline.processes}
+        if are_twins(self._workspace, pair.cell.run, pair.baseline.run):
+            evidence["twins"] = True
         record = Record(pair.comparison.key, "ok", blocks=blocks, evidence=evidence)
         self._workspace.store_measurement(record, [pair.cell.run, pair.baseline.run])
-        pair.cell.compared = pair.baseline.compared = True
+        # With no case in common there was only one block, which is too little for a time.
+        if blocks:
+            pair.cell.compared = pair.baseline.compared = True
         return True

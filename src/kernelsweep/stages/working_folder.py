@@ -17,12 +17,11 @@ def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, s
     """Returns the working folder, and the folder that stands for the project."""
     cwd = os.path.normpath(marks.fill_marks(run.cwd, paths))
     _prepare_project(run.files)
-    # A build without {out} leaves its program in its private copy, so that is where the program runs.
-    if not run.build or run.build.makes_out:
+    if not run.build or not run.build.runs_in_its_copy:
         return cwd, str(workspace.root)
-    folder, in_scratch = workspace.folder(run.build), marks.SCRATCH in run.cwd
-    _prepare_copy(workspace, run.build, run.files, str(workspace.root) if in_scratch else cwd)
-    return cwd if in_scratch else str(folder.copy_of(cwd)), str(folder.copy_of(workspace.root))
+    folder, is_elsewhere = workspace.folder(run.build), marks.SCRATCH in run.cwd or marks.OUT in run.cwd
+    _prepare_copy(workspace, run.build, run.files, str(workspace.root) if is_elsewhere else cwd)
+    return cwd if is_elsewhere else str(folder.copy_of(cwd)), str(folder.copy_of(workspace.root))
 
 
 @cache

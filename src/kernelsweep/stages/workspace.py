@@ -16,15 +16,15 @@ from kernelsweep.store.journal import Journal
 from kernelsweep.store.records import Record, encode, read_records
 from kernelsweep.store.work import Build, Data, Files, Job, Run
 from kernelsweep.tools.digests import FileDigests
-from kernelsweep.tools.nvml import visible_devices
+from kernelsweep.tools.nvml import Device
 from kernelsweep.tools.versions import cpu_model, measuring_versions
 
 
 class Workspace:
-    def __init__(self, root: Path, job: Job) -> None:
+    def __init__(self, root: Path, job: Job, devices: list[Device]) -> None:
         self.root = root
         self.job = job
-        self.device = next((d for d in visible_devices() if job.gpu.matches(d.name)), None) if job.gpu else None
+        self._devices = devices
         self._digests = FileDigests(root / layout.DIGESTS)
         self._journal = Journal(root / layout.raw_file(job.batch))
         self._created_ns = job.not_before_ns
@@ -38,6 +38,9 @@ class Workspace:
         self._origin = {"host": socket.gethostname(), "cpu": cpu_model(), "kernelsweep": __version__}
         if job.commit:
             self._origin["commit"] = job.commit
+
+    def devices_of(self, run: Run) -> list[Device]:
+        return self._devices[: run.gpu_count]
 
     def folder(self, build: Build) -> BuildFolder:
         return BuildFolder(self.root, build.key)
@@ -62,8 +65,9 @@ class Workspace:
             return False
         if any(self.folder(build).built_with() is None for build in run.builds):
             return False
-        if run.gpu and not self.device:
-            self.skip(run.key, f"the job ran on {self._origin['host']}, which has no {run.gpu.label} GPU")
+        if run.gpu and not self._devices:
+            lacks = f"fewer than {self.job.gpu_count}" if self.job.gpu_count > 1 else "no"
+            self.skip(run.key, f"the job ran on {self._origin['host']}, which has {lacks} {run.gpu.label} GPU")
             return False
         return self.is_unchanged(run.key, _inputs_of(run))
 
@@ -89,10 +93,10 @@ class Workspace:
             record.timeout = runs[0].timeout
             for run in runs:
                 record.tools |= (run.build and self.folder(run.build).built_with()) or {}
-                record.tools |= measuring_versions(run, self.device)
-            if self.device and runs[0].gpu:
-                name, arch, driver = self.device.name, self.device.arch, self.device.driver
-                record.origin = {"gpu_name": name, "gpu_arch": arch, "driver": driver}
+                record.tools |= measuring_versions(run, self._devices)
+            if devices := self.devices_of(runs[0]):
+                record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
+                record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
             self.store(record)
 
     def store(self, record: Record) -> None:

@@ -7,6 +7,8 @@ Larsson and Koolen, arXiv:2009.03167). The values that are not rejected form the
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import count
 from statistics import median
 
 from kernelsweep.stats.location import interquartile_mean
@@ -22,10 +24,10 @@ class PairedTest:
         self.time = interquartile_mean(times)
         self.baseline_time = interquartile_mean(baseline_times)
         self.speedup = self.baseline_time / self.time
-        self._ratios = [math.log(base / time) for time, base in zip(times, baseline_times, strict=True)]
+        self._ratios = tuple(math.log(base / time) for time, base in zip(times, baseline_times, strict=True))
         # A bet may depend on earlier blocks only.
         self._scales = [_scale(self._ratios[:block]) for block in range(len(self._ratios))]
-        self._threshold = 2 / alpha
+        self._alpha = alpha
 
     def verdict(self, margin: float) -> str:
         upper, lower = math.log1p(margin), -math.log1p(margin)
@@ -34,6 +36,11 @@ class PairedTest:
         if self._lies_beyond(lower, -1):
             return "slower"
         return "same" if self._lies_beyond(lower, +1) and self._lies_beyond(upper, -1) else "unclear"
+
+    def gate_verdict(self, margin: float, gate_alpha: float, cases: int) -> str:
+        """The verdict, but `slower` only if that also holds at the gate's level."""
+        verdict, level = self.verdict(margin), gate_level(self._alpha, gate_alpha, cases)
+        return "unclear" if verdict == "slower" and not self._lies_beyond(-math.log1p(margin), -1, level) else verdict
 
     def interval(self) -> tuple[float, float] | None:
         """None while there are too few blocks to rule out any speedup."""
@@ -44,7 +51,7 @@ class PairedTest:
             return None
         return math.exp(self._bound(below, above, +1)), math.exp(self._bound(above, below, -1))
 
-    def _lies_beyond(self, candidate: float, side: int) -> bool:
+    def _lies_beyond(self, candidate: float, side: int, alpha: float | None = None) -> bool:
         # The interval always holds the estimate, so a verdict never contradicts the speedup beside it.
         if side * (math.log(self.speedup) - candidate) <= 0:
             return False
@@ -52,8 +59,7 @@ class PairedTest:
             max(-1.0, min(1.0, side * (ratio - candidate) / scale))
             for ratio, scale in zip(self._ratios, self._scales, strict=True)
         ]
-        wealth = sum(math.prod(1 + stake * gain for gain in gains) for stake in _STAKES) / len(_STAKES)
-        return wealth >= self._threshold
+        return _wealth(gains) >= 2 / (alpha or self._alpha)
 
     def _bound(self, rejected: float, kept: float, side: int) -> float:
         while abs(kept - rejected) > _TOLERANCE:
@@ -65,16 +71,37 @@ class PairedTest:
         return rejected
 
 
-def _scale(ratios: Sequence[float]) -> float:
+def _wealth(gains: Sequence[float]) -> float:
+    return sum(math.prod(1 + stake * gain for gain in gains) for stake in _STAKES) / len(_STAKES)
+
+
+# The test is made again after every block, and only its last scale is new.
+@lru_cache(maxsize=1 << 16)
+def _scale(ratios: tuple[float, ...]) -> float:
     if not ratios:
         return _SMALLEST_SCALE
     centre = median(ratios)
     return max(_SMALLEST_SCALE, _MAD_TO_DEVIATION * median(abs(ratio - centre) for ratio in ratios))
 
 
-def is_settled(blocks: dict[str, list[list[float]]], alpha: float, margin: float, max_blocks: int) -> bool:
-    """Whether every case has a verdict, or has used up its blocks."""
-    return all(
-        len(times) >= max_blocks or PairedTest(times, baseline_times, alpha).verdict(margin) != "unclear"
-        for times, baseline_times in blocks.values()
-    )
+def gate_level(alpha: float, gate_alpha: float, cases: int) -> float:
+    """A comparison's cases share its part of the gate's chance of a false alarm."""
+    return min(alpha, gate_alpha / cases)
+
+
+def fewest_blocks(alpha: float) -> int:
+    """With fewer, even a bet that wins every block does not reject anything."""
+    return next(blocks for blocks in count(1) if _wealth([1.0] * blocks) >= 2 / alpha)
+
+
+def is_settled(
+    blocks: dict[str, list[list[float]]], alpha: float, margin: float, max_blocks: int, gate_alpha: float | None = None
+) -> bool:
+    """Whether every case has a verdict, or has used up its blocks. Under a gate, `slower` needs more evidence."""
+    for times, baseline_times in blocks.values():
+        if len(times) >= max_blocks:
+            continue
+        test = PairedTest(times, baseline_times, alpha)
+        if (test.gate_verdict(margin, gate_alpha, len(blocks)) if gate_alpha else test.verdict(margin)) == "unclear":
+            return False
+    return True

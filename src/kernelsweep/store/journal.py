@@ -1,10 +1,10 @@
 """A batch's records are appended to a journal as they finish, and the journal is renamed at the end."""
 
-import fcntl
 import os
 from pathlib import Path
 
 from kernelsweep.store import layout
+from kernelsweep.store.locks import try_lock
 from kernelsweep.store.records import Record, encode
 
 
@@ -14,7 +14,7 @@ class Journal:
         self._path = finished.with_suffix(".journal")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._file = self._path.open("ab")
-        _try_lock(self._file.fileno())
+        try_lock(self._file.fileno())
 
     def append(self, record: Record) -> None:
         self._file.write(encode(record))
@@ -31,7 +31,7 @@ def recover_journals(root: Path) -> None:
     """Keeps the finished records of killed jobs. A journal whose writer still lives is left alone."""
     for path in (root / layout.RAW).glob("*/*.journal"):
         with path.open("r+b") as file:
-            if not _try_lock(file.fileno()):
+            if not try_lock(file.fileno()):
                 continue
             finished = path.with_suffix(".jsonl")
             whole_lines = file.read().rfind(b"\n") + 1
@@ -40,11 +40,3 @@ def recover_journals(root: Path) -> None:
             else:
                 file.truncate(whole_lines)
                 path.rename(finished)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,5 +1,6 @@
 """What the planner hands to a worker."""
 
+import math
 import pickle
 import re
 from collections.abc import Iterable
@@ -64,6 +65,17 @@ class Build:
     shares_the_project: bool = False
     makes_out: bool = True
     data: Data | None = None
+    # Set under the axis `revision`: what precedes a project path in `files`, which for the work tree is nothing.
+    tree: str | None = None
+
+    def in_project(self, path: str) -> str:
+        """The place in the project that one of its files stands for."""
+        return path.removeprefix(self.tree or "")
+
+    @property
+    def runs_in_its_copy(self) -> bool:
+        """Without {out} the program is there, and for a revision so are the files that it may open."""
+        return not self.makes_out or self.tree is not None
 
     @property
     def generator(self) -> "Build | None":
@@ -101,6 +113,8 @@ class Run:
     timeout: float
     retries: int
     gpu: GpuModel | None
+    # 0 on the host.
+    gpu_count: int
     build: Build | None
     data: Data | None
     files: Files
@@ -134,6 +148,8 @@ class Criterion(NamedTuple):
     alpha: float
     margin: float
     max_blocks: int
+    # With `gate: true`, this comparison's share of the gate's chance of a false alarm.
+    gate_alpha: float | None = None
 
 
 @dataclass(eq=False)
@@ -156,6 +172,17 @@ class Contest:
         return [run for pair in self.comparisons for run in (pair.cell, pair.baseline)] + self.alone
 
 
+class Hooks(NamedTuple):
+    before: str | None
+    after: str | None
+    timeout: float
+
+
+class Quiet(NamedTuple):
+    max_wait: float = 0
+    max_temperature: float = math.inf
+
+
 @dataclass
 class Job:
     batch: str
@@ -171,12 +198,22 @@ class Job:
     # New records are dated after this, so that they win even over a machine whose clock is ahead.
     not_before_ns: int = 0
     commit: str | None = None
+    hooks: Hooks | None = None
+    quiet: Quiet = field(default_factory=Quiet)
     # The user's own values of the variables that Snakemake overwrites in a job. None means unset.
     thread_limits: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def stage(self) -> str:
         return self.batch.partition("/")[0]
+
+    @property
+    def sweep(self) -> str:
+        return self.batch.partition("/")[2].rpartition("-")[0]
+
+    @property
+    def gpu_count(self) -> int:
+        return max((run.gpu_count for run in self.all_runs), default=0)
 
     @property
     def all_runs(self) -> list[Run]:

@@ -1,14 +1,54 @@
-"""What git knows about the project. Everything here also works where there is no git."""
+"""What git knows about the project. Only the axis `revision` needs it to be installed."""
 
 import os
+import re
+import tempfile
 from pathlib import Path
 
-from kernelsweep.tools.process import output_of
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.tools.process import output_of, run_process
 
 
 def current_commit(folder: Path) -> str | None:
-    described = output_of(["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"], str(folder))
-    return described.strip() if described else None
+    if (commit := resolve(str(folder), "HEAD")) is None:
+        return None
+    # `git describe --dirty` would write to the user's index.
+    changes = output_of(["git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"], str(folder))
+    return commit[:12] + ("-dirty" if changes else "")
+
+
+def resolve(folder: str, revision: str) -> str | None:
+    name = output_of(["git", "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"], folder)
+    return name.strip() if name and re.fullmatch("[0-9a-f]+", name.strip()) else None
+
+
+def repository_of(path: str) -> str | None:
+    """The top of the work tree that holds the path, which need not exist, spelled as the path spells it."""
+    folders = [folder for folder in (Path(path), *Path(path).parents) if folder.is_dir()]
+    top = (output_of(["git", "rev-parse", "--show-toplevel"], str(folders[0])) or "").removesuffix("\n")
+    return next((str(folder) for folder in folders if str(folder.resolve()) == top), None)
+
+
+def export(repository: str, commit: str, destination: str) -> None:
+    """Writes a commit's files, with those of its submodules that are checked out. The repository is only read."""
+    os.makedirs(destination, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="kernelsweep-") as private:
+        # An index of our own. `git archive` would leave out what is marked export-ignore.
+        env = {**os.environ, "GIT_INDEX_FILE": f"{private}/index"}
+        settings = ("core.splitIndex=false", "core.sparseCheckout=false", "core.fsmonitor=", "core.hooksPath=/dev/null")
+        git = ["git", *(word for setting in settings for word in ("-c", setting))]
+        for step in (
+            ["read-tree", commit],
+            ["checkout-index", "--all", f"--prefix={destination}/"],
+            ["ls-files", "-sz"],
+        ):
+            finished = run_process([*git, *step], timeout=3600, cwd=repository, env=env)
+            if finished.crash:
+                cause = finished.stderr.strip() or finished.crash
+                raise KernelsweepError(f"Cannot read commit {commit} of {repository}: {cause}. Run `git fetch` there.")
+    for inner_commit, name in re.findall("(?:^|\0)160000 ([0-9a-f]+) 0\t([^\0]+)", finished.stdout):
+        if os.path.exists(f"{repository}/{name}/.git"):
+            export(f"{repository}/{name}", inner_commit, f"{destination}/{name}")
 
 
 def files_in(folder: str) -> list[str]:
@@ -16,7 +56,7 @@ def files_in(folder: str) -> list[str]:
     listing = output_of(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], folder)
     names = [name for name in (listing or "").split("\0") if name]
     if not names:
-        return _walk(folder)
+        return all_files_in(folder)
     files = []
     for path in sorted({os.path.normpath(os.path.join(folder, name)) for name in names}):
         if os.path.isfile(path):
@@ -27,7 +67,7 @@ def files_in(folder: str) -> list[str]:
     return files
 
 
-def _walk(folder: str) -> list[str]:
+def all_files_in(folder: str) -> list[str]:
     files, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))

@@ -1,13 +1,14 @@
-"""The GPUs that this process may use."""
+"""The GPUs that this process may use, and their readings. pynvml is imported late, since host jobs never need it."""
 
-import fcntl
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from kernelsweep.stats.disturbance import GpuState
+from kernelsweep.store.work import GpuModel
+
+_SM_CLOCK, _MEMORY_CLOCK, _CORE_SENSOR = 1, 2, 0
 
 
 class Device(NamedTuple):
@@ -15,6 +16,8 @@ class Device(NamedTuple):
     name: str
     arch: str
     driver: str
+    # NVML's own, which is not CUDA's.
+    nvml_index: int = 0
 
 
 @cache
@@ -29,7 +32,7 @@ def visible_devices() -> list[Device]:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
             uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
-            devices.append(Device(uuid, name, f"sm_{major}{minor}", driver))
+            devices.append(Device(uuid, name, f"sm_{major}{minor}", driver, index))
     except pynvml.NVMLError:
         return []
     return within_selection(devices, os.environ.get("CUDA_VISIBLE_DEVICES"))
@@ -51,18 +54,37 @@ def within_selection(devices: Sequence[Device], selection: str | None) -> list[D
     return chosen
 
 
-@contextmanager
-def reserve(device: Device) -> Iterator[None]:
-    """Waits until no other sweep on this machine measures on the device. A kill releases the lock."""
-    path = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir(), f"kernelsweep-{device.uuid}")
+@cache
+def devices_for(gpu: GpuModel) -> list[Device]:
+    """Of one name only: `H100` also matches the slower PCIe card, and their times must not mix."""
+    matching = [device for device in visible_devices() if gpu.matches(device.name)]
+    return [device for device in matching if device.name == matching[0].name]
+
+
+def read_state(device: Device) -> GpuState:
+    milliwatts, processes = _ask(device, "PowerUsage"), _ask(device, "ComputeRunningProcesses")
+    return GpuState(
+        sm_clock_mhz=_ask(device, "ClockInfo", _SM_CLOCK),
+        memory_clock_mhz=_ask(device, "ClockInfo", _MEMORY_CLOCK),
+        temperature_c=_ask(device, "Temperature", _CORE_SENSOR),
+        power_w=None if milliwatts is None else milliwatts / 1000,
+        # The older name of the query, which every driver has.
+        throttle_reasons=_ask(device, "CurrentClocksThrottleReasons"),
+        processes=None if processes is None else len(processes),
+        highest_sm_clock_mhz=_ask_once(device, "MaxClockInfo", _SM_CLOCK),
+    )
+
+
+def _ask(device: Device, reading: str, *arguments: int) -> Any:
+    import pynvml
+
     try:
-        # In a sticky folder, O_CREAT is refused on another user's file.
-        descriptor = os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT)
-        os.fchmod(descriptor, 0o444)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+        return getattr(pynvml, f"nvmlDeviceGet{reading}")(
+            pynvml.nvmlDeviceGetHandleByIndex(device.nvml_index), *arguments
+        )
+    except pynvml.NVMLError:
+        return None
+
+
+# The highest clock takes a hundred times as long to read as the others, and never changes.
+_ask_once = cache(_ask)

@@ -76,7 +76,7 @@ def run_process(
     if sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
         finished.crash = f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB"
     elif process.returncode:
-        finished.crash = _describe_exit(process.returncode)
+        finished.crash = describe_exit(process.returncode)
     return finished
 
 
@@ -124,7 +124,7 @@ def _kill_family(process: "subprocess.Popen[bytes]") -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _describe_exit(code: int) -> str:
+def describe_exit(code: int) -> str:
     if code > 0:
         return f"exited with code {code}"
     return f"killed by signal {-code} ({signal.strsignal(-code)})"

@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -51,11 +51,11 @@ def versions_of(tools: Iterable[Tool]) -> dict[str, str]:
     return {tool.name: version for tool in tools if (version := version_of(tool))}
 
 
-def measuring_versions(run: Run, device: Device | None) -> dict[str, str]:
+def measuring_versions(run: Run, devices: Sequence[Device]) -> dict[str, str]:
     """What a run depends on besides its build."""
     versions = versions_of(run.tools)
-    if run.gpu and device:
-        versions |= {"gpu": device.name, "driver": device.driver}
+    if run.gpu and devices:
+        versions |= {"gpu": devices[0].name, "driver": devices[0].driver}
     if run.uses_cupti and (cupti := find_cupti()):
         versions["cupti"] = cupti.version
     if run.stage == "profile" and (ncu := find_ncu()) and (printed := _printed_version(ncu)):

@@ -1,0 +1,20 @@
+"""What should make a reader doubt a row's figures, though nothing failed."""
+
+from kernelsweep.analysis.parts import Result
+from kernelsweep.analysis.reductions import Row
+
+
+def comparison_doubts(versus: Row, comparison: Result | None, case: str) -> list[str]:
+    doubts = []
+    if versus["has_equal_key"] or (comparison and comparison.figures.get("twins")):
+        doubts.append(f"identical arms: the same binary, command and environment as the baseline {versus['label']}")
+    if comparison and case in comparison.figures["times"] and case not in comparison.blocks:
+        doubts.append(f"no verdict: the baseline {versus['label']} has no time for this case")
+    return doubts
+
+
+def doubt_columns(doubts: list[str], measurements: list[tuple[str, Result | None]]) -> Row:
+    """`disturbed` is null where there were no readings."""
+    watched = [(stage, r.figures["disturbances"]) for stage, r in measurements if r and "disturbances" in r.figures]
+    disturbed = [f"disturbed {stage}: the GPU was {' and '.join(causes)}" for stage, causes in watched if causes]
+    return {"disturbed": bool(disturbed) if watched else None, "warning": "; ".join([*doubts, *disturbed]) or None}

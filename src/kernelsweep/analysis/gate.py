@@ -1,0 +1,96 @@
+"""Judges a sweep's results for continuous integration."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kernelsweep.analysis.cell_results import NOT_MEASURED, CellResults
+from kernelsweep.analysis.overview import Line, counted
+from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, overall_status
+from kernelsweep.stats.sequential import fewest_blocks, gate_level, is_settled
+from kernelsweep.store.work import Criterion
+
+_FAULTS = ("wrong", "failed", "timeout")
+_MOST_NOTES = 20
+_NO_VERDICT = "without a verdict"
+
+
+@dataclass
+class Judgement:
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    statuses: Counter[str] = field(default_factory=Counter)
+    # By gated experiment.
+    verdicts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def __str__(self) -> str:
+        lines = [f"Cells: {counted(self.statuses)}"]
+        for name, verdicts in self.verdicts.items():
+            shown = Counter({"slower": 0, "unclear": 0, **verdicts})
+            lines.append(f"{name}: {verdicts.total()} gated comparisons: {counted(shown)}")
+        if not self.verdicts:
+            lines.append("No experiment has gate: true, so no speed is judged.")
+        ending = f"The gate fails ({len(self.failures)}):" if self.failures else "The gate passes."
+        notes = list(dict.fromkeys(self.notes))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"and {len(notes) - _MOST_NOTES} more: see comparisons.parquet"]
+        return "\n".join([*lines, *notes, ending, *(f"  {each}" for each in self.failures)])
+
+
+def judge_sweep(cells: Sequence[CellResults], due: Container[str]) -> Judgement:
+    """`due` has the keys of the comparisons that a run would now measure."""
+    judgement = Judgement()
+    for cell in cells:
+        name = _named(cell, "")
+        faults = [f"{r.status}: {name}: {stage}: {r.reason}" for stage, r in cell.stages.items() if r.status in _FAULTS]
+        judgement.failures += faults[:1]
+        judgement.statuses[overall_status(cell)["status"]] += 1
+        for number, versus in enumerate(cell.entry["baselines"]):
+            if not (versus["gate_alpha"] and versus["key"]):
+                continue
+            verdicts = judgement.verdicts[cell.entry["columns"]["experiment"]]
+            comparison, criterion = cell.comparisons[number], [versus[key] for key in Criterion._fields]
+            if comparison and versus["key"] not in due and is_settled(comparison.blocks, *criterion):
+                verdicts.update(_judge_cases(judgement, cell, number, len(comparison.blocks)))
+                continue
+            verdicts[_NO_VERDICT] += 1
+            if reason := _why_not_measured(cell, cells[versus["row"]]):
+                judgement.failures.append(f"not measured: {name}: {reason}")
+    if not judgement.failures:
+        empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]
+        judgement.failures += [f"not measured: no comparison of {name} has a verdict" for name in empty]
+    return judgement
+
+
+def _judge_cases(judgement: Judgement, cell: CellResults, number: int, shared_cases: int) -> Iterator[str]:
+    versus = cell.entry["baselines"][number]
+    needed = fewest_blocks(gate_level(versus["alpha"], versus["gate_alpha"], max(1, shared_cases)))
+    if versus["max_blocks"] < needed:
+        judgement.notes.insert(0, f"Warning: no slowdown can fail this gate until max_blocks is at least {needed}.")
+    for case in cases_of(cell):
+        row, name = comparison_rows(cell, case)[number], _named(cell, case)
+        if row["warning"]:
+            judgement.notes.append(f"Warning: {name}: {row['warning']}")
+        if row.get("verdict") == "slower":
+            interval = f"{row['speedup_low']:.3f} to {row['speedup_high']:.3f}, {row['blocks']} blocks"
+            finding = f"{name}: speedup {row['speedup']:.3f} over {row['baseline']} ({interval})"
+            if row["gate_verdict"] == "slower":
+                judgement.failures.append(f"slower: {finding}")
+            else:
+                judgement.notes.append(f"Unclear at the gate's level: {finding}")
+        yield row.get("gate_verdict") or _NO_VERDICT
+
+
+def _why_not_measured(*arms: CellResults) -> str | None:
+    """None where an arm went wrong, which is a fault already, or is unsupported, which is none."""
+    for arm in arms:
+        for stage, result in arm.stages.items():
+            if result.status in _FAULTS or (result.status == "unsupported" and stage in ("check", "timing")):
+                return None
+    skipped = (arm.stages["timing"].reason for arm in arms if arm.stages["timing"].status == "skipped")
+    reason = next(skipped, None)
+    return "it changed since the last run, or never ran. Run the sweep" if reason in (None, NOT_MEASURED) else reason
+
+
+def _named(cell: CellResults, case: str) -> str:
+    return f"{cell.entry['columns']['experiment']}: {Line(cell, {'case': case or None}).name}"

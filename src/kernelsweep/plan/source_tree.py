@@ -1,0 +1,48 @@
+"""The project's files as a key sees them: what `sources` names, and what the commands reach."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from kernelsweep.config import marks
+from kernelsweep.errors import ConfigError
+from kernelsweep.plan.command_files import CommandReader, Mentions
+from kernelsweep.plan.coverage import Coverage
+from kernelsweep.plan.placeholders import anchored
+from kernelsweep.plan.project_files import ProjectFiles
+from kernelsweep.plan.toolchain import Commands
+from kernelsweep.store.work import Files
+from kernelsweep.tools.digests import FileDigests
+
+
+class SourceTree:
+    """The work tree. A git revision's tree is a subclass."""
+
+    # What precedes a project path in this tree.
+    prefix = ""
+    commit: str | None = None
+
+    def __init__(self, project: ProjectFiles, digests: FileDigests) -> None:
+        self.project = project
+        self.reader = CommandReader(project)
+        self.coverage = Coverage(project, digests)
+        self.sources = cache(self._find_sources)
+
+    def build_inputs(
+        self, sources: tuple[str, ...], commands: Commands, env: Mapping[str, str], cwd: str, kernel: str
+    ) -> tuple[Mentions, Files]:
+        mentions = self.reader.read(commands, env, cwd)
+        return mentions, self.coverage.of(sources, mentions)
+
+    def _find_sources(self, entries: Sequence[str], kernel: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The words of {sources}, and every file under them."""
+        found = []
+        for entry in entries:
+            if "\0" in entry or not (matches := self.project.matching(entry)):
+                problem = f"'{marks.show_marks(entry)}' matches no file{self._where_it_was_sought()}"
+                raise ConfigError(("kernels", kernel, "sources"), problem)
+            found += matches
+        found = list(dict.fromkeys(found))
+        return tuple(map(anchored, found)), tuple(file for path in found for file in self.project.expand(path))
+
+    def _where_it_was_sought(self) -> str:
+        return f". Paths start from {self.project.root}."

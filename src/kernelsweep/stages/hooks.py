@@ -1,0 +1,124 @@
+"""Runs `before` when a host starts measuring, and `after` when it stops, however that comes about.
+
+What `after` needs is on disk before `before` starts, so that it outlives a SIGKILL. Every measuring job holds a
+shared lock, and whoever finds it free may run `after`.
+"""
+
+import fcntl
+import json
+import os
+import shlex
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from kernelsweep.config.templates import fill_command
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.stages.stopping import is_sweep_alive, uninterrupted
+from kernelsweep.store import layout
+from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.locks import exclusively, try_lock
+from kernelsweep.store.work import Hooks, Job
+from kernelsweep.tools.hook_process import run_hook
+
+
+class HookFailed(KernelsweepError):
+    """The host is not in the state that the config asks for, so nothing may be measured."""
+
+
+class HostHooks:
+    def __init__(self, root: Path) -> None:
+        host = socket.gethostname()
+        self._root = root
+        self._folder = root / layout.HOOKS / host
+        self._owed = self._folder / "after.json"
+        self._measuring = self._folder / "measuring.lock"
+        self._turn = self._folder / "turn.lock"
+        # Among the job files, so that it lasts for one sweep.
+        self._failure = root / layout.JOBS / f"hook-failed-on-{host}"
+
+    @contextmanager
+    def around(self, job: Job) -> Iterator[None]:
+        if job.hooks is None:
+            yield
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        stays_in_effect = False
+        try:
+            with self._measuring.open("a+b") as share:
+                with uninterrupted(), exclusively(self._turn):
+                    if try_lock(share.fileno()):
+                        self._prepare(job.hooks, job.sweep)
+                    fcntl.flock(share, fcntl.LOCK_SH)
+                yield
+            # Only a sweep that runs on this host can make up for it if the other jobs never start.
+            stays_in_effect = is_sweep_alive(self._root) and self._has_unfinished_jobs_besides(job)
+        finally:
+            if not stays_in_effect:
+                self.restore_or_warn()
+
+    def restore_after_a_kill(self) -> None:
+        if self._owed.exists():
+            # The killed sweep's jobs may still be on their way out.
+            with exclusively(self._measuring):
+                pass
+            self._restore()
+
+    def restore_or_warn(self) -> None:
+        try:
+            self._restore()
+        except HookFailed as failure:
+            print(f"kernelsweep: {failure}", file=sys.stderr, flush=True)
+
+    def _restore(self) -> None:
+        if self._owed.exists():
+            with uninterrupted(), exclusively(self._turn), self._measuring.open("a+b") as share:
+                if try_lock(share.fileno()):
+                    self._run_after()
+
+    def _prepare(self, hooks: Hooks, sweep: str) -> None:
+        if self._failure.exists():
+            raise HookFailed(os.fsdecode(self._failure.read_bytes()))
+        if self._owed.exists() and json.loads(self._owed.read_bytes())["sweep"] == sweep:
+            return
+        try:
+            self._run_after()
+            self._output_of("before").write_bytes(b"")
+            self._owe(hooks, in_effect_for=None)
+            if hooks.before:
+                self._run("before", fill_command(hooks.before, {}), hooks.timeout, "Nothing is measured without it")
+            self._owe(hooks, in_effect_for=sweep)
+        except HookFailed as failure:
+            write_atomically(self._failure, os.fsencode(str(failure)))
+            raise
+
+    def _owe(self, hooks: Hooks, in_effect_for: str | None) -> None:
+        owed = {"sweep": in_effect_for, "after": hooks.after, "timeout": hooks.timeout}
+        write_atomically(self._owed, json.dumps(owed).encode())
+
+    def _run_after(self) -> None:
+        if not self._owed.exists():
+            return
+        owed = json.loads(self._owed.read_bytes())
+        if owed["after"]:
+            state = os.fsdecode(self._output_of("before").read_bytes().replace(b"\0", b"").rstrip(b"\r\n"))
+            remedy = f"Every run tries it first. If you restore the machine by hand, delete {self._owed}"
+            self._run("after", fill_command(owed["after"], {"state": state}), owed["timeout"], remedy)
+        self._owed.unlink()
+
+    def _run(self, name: str, command: Sequence[str], timeout: float, remedy: str) -> None:
+        if problem := run_hook(command, self._root, timeout, self._output_of(name)):
+            raise HookFailed(f"the {name} hook, {shlex.join(command)}, {problem}. {remedy}.")
+
+    def _output_of(self, name: str) -> Path:
+        return self._folder / f"{name}.out"
+
+    def _has_unfinished_jobs_besides(self, job: Job) -> bool:
+        others = (
+            f"{stage}/{path.stem}"
+            for stage in layout.RUN_STAGES
+            for path in (self._root / layout.JOBS / stage).glob("*.pickle")
+        )
+        return any(batch != job.batch and not (self._root / layout.raw_file(batch)).exists() for batch in others)

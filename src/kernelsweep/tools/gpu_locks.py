@@ -1,0 +1,43 @@
+"""One measuring job on a GPU at a time, among all the sweeps on this machine. A kill releases the locks."""
+
+import os
+import random
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from kernelsweep.store.locks import try_lock
+from kernelsweep.tools.nvml import Device, read_state
+
+
+@contextmanager
+def reserve(devices: Sequence[Device], count: int) -> Iterator[list[Device]]:
+    """Waits for `count` of the devices, and prefers those that nobody else computes on."""
+    if not 0 < count <= len(devices):
+        yield []
+        return
+    while True:
+        # All or none, since two jobs that each held some would wait for each other.
+        with ExitStack() as held:
+            taken: list[Device] = []
+            for device in sorted(devices, key=lambda device: read_state(device).processes or 0):
+                descriptor = _open_lock(device)
+                held.callback(os.close, descriptor)
+                taken += [device] if try_lock(descriptor) else []
+                if len(taken) == count:
+                    yield sorted(taken, key=devices.index)
+                    return
+        time.sleep(random.uniform(0.05, 0.15))
+
+
+def _open_lock(device: Device) -> int:
+    path = Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir(), f"kernelsweep-{device.uuid}")
+    try:
+        # In a sticky folder, O_CREAT is refused on another user's file.
+        return os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT)
+        os.fchmod(descriptor, 0o444)
+        return descriptor
