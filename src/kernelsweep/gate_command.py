@@ -15,6 +15,7 @@ def run_gate(root: Path, config_files: Sequence[Path]) -> Judgement:
     stored = [batch for batch in sweep.batches if batch not in sweep.jobs]
     cells = join_results(json.loads(sweep.manifest)["cells"], Results.from_raw_files(root, stored))
     due = {pair.key for job in sweep.jobs.values() for contest in job.contests for pair in contest.comparisons}
+    due |= {run.key for job in sweep.jobs.values() if job.stage == "check" for run in job.runs}
     judgement = judge_sweep(cells, due)
     if sweep.jobs and not stored:
         judgement.failures.append("not measured: no cell has a result. Run the sweep first")

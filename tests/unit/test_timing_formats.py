@@ -64,6 +64,12 @@ LINE = "  ADD(ne=[1,2]):   10 runs -  2.50 us/run - 48 kB/run"
         ("csv", 'say "hi\ncase, time_ms\n"a,b", 1.5\nworking\ncase,time_ms\n"a,b","1,000"', {"a,b": [1.5e6, 1e9]}),
         ("csv", "name;value;unit\na;1,5;us\nb;2;ms", {"a": [1500], "b": [2e6]}),
         ("csv", "iteration\ttime_ns\n1\t5\n2\t6", {"": [5, 6]}),
+        ("csv", "Name,Time (ms)\ra,1\rb,2", {"a": [1e6], "b": [2e6]}),
+        (
+            "test-backend-ops",
+            f"{LINE}\r{LINE.replace('ADD', 'MUL')}",
+            {"ADD(ne=[1,2])": [2500], "MUL(ne=[1,2])": [2500]},
+        ),
         ("csv", "time_s\n2", {"": [2e9]}),
     ],
 )
@@ -111,6 +117,7 @@ def test_a_case_without_a_time(name, text, kind, words):
         ("csv", "case,time\na,1", "has no unit"),
         ("csv", "time,time_ns\n1,2", "Name one"),
         ("csv", "n,time_us\n64,1\n1024,90", "timing.columns.case"),
+        ("csv", "case,n,time_us\n,64,1\n,1024,90", "timing.columns.case"),
         ("csv", "case,time_us\nADD(1,2),3", "has 3 fields"),
         ("csv", "case;time_us\na;1,500", "decimals or thousands"),
         ("csv", "case;time_us\na;1,5\nb;4.096", "both commas and points"),

@@ -94,6 +94,21 @@ def test_too_few_blocks_are_unclear_until_more_are_allowed(project):
     assert project.run() == timed(100, 50)
 
 
+def test_geometric_means_are_over_the_cells_that_all_series_share(project):
+    project.write("suite.sh", 'for n in $2; do echo "size$n $(($1 * n * n))"; done')
+    timing = {"pattern": r"(?P<case>\w+) (?P<value>\d+)", "unit": "us"}
+    kernels = {"old": {"run": "sh suite.sh 2 '1 2 4 100 200'"}, "new": {"run": "sh suite.sh 1 '1 2 4 300'"}}
+    experiment = {"matrix": {"kernel": list(kernels)}, "compare": {"baseline": {"kernel": "old"}}}
+    project.configure(
+        {"defaults": {"device": "cpu", "timing": timing}, "kernels": kernels, "experiments": {"e": experiment}}
+    )
+    project.run()
+    lines = [" ".join(line.split()) for line in project.output.splitlines()]
+    assert "old 5/5 8 us 1.000x" in lines
+    assert "new 4/4 4 us 2.000x 3 faster" in lines
+    assert "Geometric means over the 3 cells that all the timed lines share." in lines
+
+
 def test_several_baselines_and_cases(project):
     project.write("suite.py", "import sys\nfor case in sys.argv[2:]: print(case, len(case) * int(sys.argv[1]))")
     timing = {"pattern": r"^(?P<case>\w+) (?P<value>\d+)$", "unit": "ns"}

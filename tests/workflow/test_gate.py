@@ -55,6 +55,9 @@ def test_results_from_before_an_edit_do_not_pass(project):
     (project.root / "config/config.yaml").rename(project.root / "ci.yaml")
     project.run("--configfile", "ci.yaml")
     assert project.gate() == 0, project.output
+    project.edit_in_place("ci.yaml", "Results agree", "Results are right")
+    assert project.gate() == 1
+    project.edit_in_place("ci.yaml", "Results are right", "Results agree")
     project.edit_in_place("reporter.py", "import os", "import  os")
     assert project.gate() == 1
     assert "not measured: e: kernel=bench gpu=cpu does=1: it changed since the last run" in project.output

@@ -1,7 +1,7 @@
 """Judges a sweep's results for continuous integration."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 
 from kernelsweep.analysis.cell_results import NOT_MEASURED, CellResults
@@ -37,8 +37,8 @@ class Judgement:
         return "\n".join([*lines, *notes, ending, *(f"  {each}" for each in self.failures)])
 
 
-def judge_sweep(cells: Sequence[CellResults], due: Container[str]) -> Judgement:
-    """`due` has the keys of the comparisons that a run would now measure."""
+def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
+    """`due` has the keys of the checks and comparisons that a run would now measure."""
     judgement = Judgement()
     for cell in cells:
         name = _named(cell, "")
@@ -50,11 +50,13 @@ def judge_sweep(cells: Sequence[CellResults], due: Container[str]) -> Judgement:
                 continue
             verdicts = judgement.verdicts[cell.entry["columns"]["experiment"]]
             comparison, criterion = cell.comparisons[number], [versus[key] for key in Criterion._fields]
-            if comparison and versus["key"] not in due and is_settled(comparison.blocks, *criterion):
+            baseline = cells[versus["row"]]
+            is_due = not due.isdisjoint([versus["key"], *(arm.entry["runs"].get("check") for arm in (cell, baseline))])
+            if comparison and not is_due and is_settled(comparison.blocks, *criterion):
                 verdicts.update(_judge_cases(judgement, cell, number, len(comparison.blocks)))
                 continue
             verdicts[_NO_VERDICT] += 1
-            if reason := _why_not_measured(cell, cells[versus["row"]]):
+            if reason := _why_not_measured(cell, baseline):
                 judgement.failures.append(f"not measured: {name}: {reason}")
     if not judgement.failures:
         empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]

@@ -11,7 +11,7 @@ _TIME = re.compile(r"[0-9]+ runs -\s*(\S+) (\S+)/run\b")
 
 def read_backend_ops(text: str) -> Timings:
     results, backend, stray = [], "", None
-    for line in text.split("\n"):
+    for line in text.splitlines():
         if heading := _BACKEND.match(line):
             backend = heading[1].strip()
         elif result := _CASE.fullmatch(line):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.timings import GROUPED_NUMBER, NoTiming, Timings
 
-_TIME_COLUMN = re.compile(r"value|time|time_(ns|us|ms|s)")
+_UNIT_IN_NAME = re.compile(r" ?[ _(\[](ns|us|ms|s)[)\]]?$")
+_TIME_COLUMN = re.compile(rf"(?i:value|time)({_UNIT_IN_NAME.pattern})?")
 _COUNTERS = ("iteration", "repetition", "rep", "run", "sample", "trial")
-_UNIT_IN_NAME = re.compile(r"[ _(\[](ns|us|ms|s)[)\]]?$")
 
 
 class _Header(NamedTuple):
@@ -22,10 +22,11 @@ class _Header(NamedTuple):
 
 def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings:
     """`columns` may name the table's `value`, `unit` and `case` columns."""
-    lines = text.split("\n")
+    lines = text.splitlines()
     header = _find_header(lines, columns.get("value"))
-    case_columns = columns.get("case", [name for name in ("case", "name") if name in header.names][:1])
-    unit_column = columns.get("unit") or ("unit" if "unit" in header.names else None)
+    spelled = {name.lower(): name for name in header.names}
+    case_columns = columns.get("case", [spelled[name] for name in ("case", "name") if name in spelled][:1])
+    unit_column = columns.get("unit") or spelled.get("unit")
     if missing := [name for name in (*case_columns, unit_column) if name and name not in header.names]:
         raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
     if named := _UNIT_IN_NAME.search(header.value):
@@ -34,8 +35,9 @@ def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings
         raise UnusableOutput(f"the column '{header.value}' has no unit. Set timing.unit, or call it time_us or so")
 
     rows = _rows(lines, header)
-    if not case_columns and "case" not in columns:
-        _refuse_to_pool(rows, [name for name in header.names if name not in (header.value, unit_column)])
+    if "case" not in columns:
+        unnamed = [row for row in rows if not any(row[name] for name in case_columns)]
+        _refuse_to_pool(unnamed, [name for name in header.names if name not in (header.value, unit_column)])
     values = [row[header.value] for row in rows]
     timings = Timings()
     for row, value in zip(rows, values if header.delimiter == "," else _with_decimal_points(values), strict=True):
@@ -75,7 +77,7 @@ def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
 
 def _refuse_to_pool(rows: Sequence[dict[str, str]], others: Sequence[str]) -> None:
     """The times of several sizes must not pass for samples of one."""
-    if varying := [name for name in others if name not in _COUNTERS and len({row[name] for row in rows}) > 1]:
+    if varying := [name for name in others if name.lower() not in _COUNTERS and len({row[name] for row in rows}) > 1]:
         raise UnusableOutput(
             f"the rows differ in {varying}. List the columns that name a case in timing.columns.case, or give it []"
         )
