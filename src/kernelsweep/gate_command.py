@@ -17,6 +17,6 @@ def run_gate(root: Path, config_files: Sequence[Path]) -> Judgement:
     due = {pair.key for job in sweep.jobs.values() for contest in job.contests for pair in contest.comparisons}
     due |= {run.key for job in sweep.jobs.values() if job.stage == "check" for run in job.runs}
     judgement = judge_sweep(cells, due)
-    if sweep.jobs and not stored:
-        judgement.failures.append("not measured: no cell has a result. Run the sweep first")
+    if sweep.jobs and all(batch.startswith("build/") for batch in stored):
+        judgement.failures.append("not measured: no cell has been run. Run the sweep, and see why it skips any")
     return judgement

@@ -70,6 +70,7 @@ LINE = "  ADD(ne=[1,2]):   10 runs -  2.50 us/run - 48 kB/run"
             f"{LINE}\r{LINE.replace('ADD', 'MUL')}",
             {"ADD(ne=[1,2])": [2500], "MUL(ne=[1,2])": [2500]},
         ),
+        ("csv", "case,n,time_ns,GFLOPS\na,1,5,9\na,1,6,8\nb,2,7,1", {"a": [5, 6], "b": [7]}),
         ("csv", "time_s\n2", {"": [2e9]}),
     ],
 )
@@ -118,6 +119,8 @@ def test_a_case_without_a_time(name, text, kind, words):
         ("csv", "time,time_ns\n1,2", "Name one"),
         ("csv", "n,time_us\n64,1\n1024,90", "timing.columns.case"),
         ("csv", "case,n,time_us\n,64,1\n,1024,90", "timing.columns.case"),
+        ("csv", "name,n,time_us\ngemm,64,1\ngemm,4096,1000", "timing.columns.case"),
+        ("csv", "name,time_ms,unit\na,5,us", "its row says us"),
         ("csv", "case,time_us\nADD(1,2),3", "has 3 fields"),
         ("csv", "case;time_us\na;1,500", "decimals or thousands"),
         ("csv", "case;time_us\na;1,5\nb;4.096", "both commas and points"),

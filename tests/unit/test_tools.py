@@ -8,7 +8,7 @@ import pytest
 
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.store.work import GpuModel
-from kernelsweep.tools.binaries import code_digests
+from kernelsweep.tools.binaries import code_in
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.nvml import Device, within_selection
 from kernelsweep.tools.process import run_process
@@ -46,9 +46,10 @@ def test_a_gpu_is_matched_by_whole_words(pattern):
 @pytest.mark.nvcc
 def test_nvcc_builds_of_the_same_code_have_one_digest(tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void k(int* x) { *x = VALUE; }")
-    for name, value in (("one", 1), ("again", 1), ("other", 2)):
-        subprocess.run(["nvcc", "-c", f"-DVALUE={value}", "k.cu", "-o", name], cwd=tmp_path, check=True)
-    assert code_digests(tmp_path / "one") == code_digests(tmp_path / "again") != code_digests(tmp_path / "other")
+    for name, value in (("build-1", 1), ("build-2", 1), ("build-3", 2)):
+        (tmp_path / name).mkdir()
+        subprocess.run(["nvcc", "-c", f"-DVALUE={value}", "k.cu", "-o", f"{name}/out"], cwd=tmp_path, check=True)
+    assert code_in(tmp_path / "build-1") == code_in(tmp_path / "build-2") != code_in(tmp_path / "build-3")
 
 
 @pytest.mark.nvcc

@@ -74,3 +74,23 @@ def test_a_gated_experiment_without_verdicts_fails_it(project, device, does, wor
     project.run()
     assert project.gate() == 1
     assert words in project.output
+
+
+def test_a_check_that_cannot_run_fails_it(project):
+    config = reporter_study(project, {"does": [2, 1]}, compare={"baseline": {"does": 2}, "gate": True})
+    config["kernels"]["bench"]["check"]["run"] = "no-such-test-runner"
+    project.configure(config)
+    project.run()
+    assert project.gate() == 1
+    assert "no-such-test-runner is not installed" in project.output
+
+
+def test_a_case_that_only_the_baseline_reports_is_named(project):
+    kernel = {"device": "cpu", "run": "printf 'case,time_us\\nsmall,1\\n{more}'", "timing": {"format": "csv"}}
+    code = {"old": {"vars": {"more": "big,9"}}, "new": {"vars": {"more": ""}}}
+    experiment = {"matrix": {"kernel": "k", "code": code}, "compare": {"baseline": {"code": "old"}, "gate": True}}
+    project.configure({"kernels": {"k": kernel}, "experiments": {"e": experiment}})
+    project.run()
+    assert project.gate() == 0
+    assert "1 same, 1 without a verdict" in project.output
+    assert "only the baseline reports 'big'" in project.output

@@ -66,11 +66,21 @@ def test_after_a_sigkill_the_next_run_restores_first_even_without_hooks(project)
     assert log(project)[0] == AFTER
 
 
+def test_a_before_that_outlives_a_sigkill_ends_before_after_starts(project):
+    hooked(project, 1, before='sleep 1; echo halfway >> "$STARTS"; sleep 6; echo stopped >> "$STARTS"')
+    with project.sweeping(until="halfway") as sweep:
+        os.killpg(sweep.pid, signal.SIGKILL)
+        project.configure(reporter_study(project, {"does": 1}))
+        assert project.call(project.snakemake_command()) == 0
+    assert log(project)[:4] == ["before", "halfway", "stopped", AFTER]
+
+
 def test_if_before_fails_nothing_is_measured(project):
     hooked(project, 1, before="echo no permission >&2; exit 3")
     assert project.run() == {"before": 1, AFTER: 1}
     assert project.row()["status"] == "skipped"
     assert "the before hook, sh before.sh, exited with code 3: no permission" in project.output
+    assert project.gate() == 1
     hooked(project, 1)
     assert project.run() == {"before": 1, **full_run(1), AFTER: 1}
 
@@ -84,6 +94,12 @@ def test_an_after_that_fails_is_reported_and_stays_owed(project):
     assert "check 2" not in log(project)
     hooked(project, 2)
     assert project.run() == {AFTER: 2, "before": 1, **full_run(2)}
+
+
+def test_a_hook_that_hangs_is_ended(project):
+    hooked(project, 1, hooks={"before": "sleep 600", "timeout": 1})
+    assert project.run() == {}
+    assert "did not end within 1 s" in project.row()["reason"]
 
 
 def test_a_service_that_a_hook_starts_lives_on(project):

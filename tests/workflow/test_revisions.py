@@ -1,6 +1,8 @@
 """The axis `revision`: each is built from its own files, and the work tree is never touched."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +16,7 @@ PROGRAM = """
     #include "work.h"
     int main() {
       fprintf(fopen(getenv("STARTS"), "a"), "%d\\n", WORK);
+      fputs(__FILE__, stderr);
       printf("time: %d us\\n", WORK);
     }
 """
@@ -86,7 +89,8 @@ def test_a_branch_is_gated_against_main_and_nothing_is_touched(project):
 def test_a_branch_that_leaves_the_sources_alone_is_an_identical_arm(project):
     branched(project)
     project.write("work.h", "#define WORK 100 // as on main")
-    assert times(project, study(["main", "."], compare={"baseline": {"revision": "main"}})) == [100, 100]
+    config = study(["main", "."], compare={"baseline": {"revision": "main"}})
+    assert times(project, config) == [100, 100]
     assert "identical arms" in project.row(revision=".")["warning"]
 
 
@@ -124,6 +128,67 @@ def test_a_submodule_is_at_the_commit_that_the_revision_records(project):
     ]
 
 
+def test_a_bumped_submodule_counts_and_its_own_tags_are_revisions_too(project):
+    library = branched(project, "../library")
+    git(library, "tag", "v1", "main")
+    git(project.root, "init", "--quiet", "--initial-branch", "main")
+    git(project.root, "submodule", "--quiet", "add", "--branch", "topic", str(library), "library")
+    commit(project.root)
+    git(project.root / "library", "switch", "--quiet", "main")
+    assert times(project, study(["main", "v1"], sources="library/bench.c")) == [200, 100]
+
+
+def test_it_works_inside_a_git_hook(project):
+    branched(project)
+    git(project.root, "worktree", "add", "--quiet", "../linked", "main")
+    project.root = project.root.parent / "linked"
+    for name, text in (("bench.c", PROGRAM), ("work.h", "#define WORK 7")):
+        project.write(f"lib/{name}", text)
+    commit(project.root)
+    project.write("lib/work.h", "#define WORK 8")
+    project.env["GIT_DIR"] = git(project.root, "rev-parse", "--absolute-git-dir")
+    assert times(project, study(["main", "."], sources="lib/bench.c")) == [7, 8]
+
+
+def test_an_installed_python_package_is_the_revisions_own(project):
+    project.write("src/kernels/__init__.py", "from .work import WORK")
+    project.write("src/kernels/work.py", "WORK = 1")
+    branched(project)
+    project.write("src/kernels/work.py", "WORK = 2")
+    project.write("bench.py", "import kernels; print('time:', kernels.WORK, 'us')")
+    project.env["PYTHONPATH"] = os.pathsep.join([str(project.root / "src"), os.environ.get("PYTHONPATH", "")])
+    settings = {"sources": "src", "build": "cp -r {sources} {out}", "run": f"{sys.executable} -S bench.py"}
+    assert times(project, study(["main", "."], compare={"baseline": {"revision": "main"}}, **settings)) == [1, 2]
+    assert project.row(revision=".")["warning"] is None
+
+
+def test_a_program_built_by_hand_never_stands_in_for_the_revisions(project):
+    project.write("Makefile", "old_name:\n\tcc bench.c -o old_name")
+    branched(project)
+    project.write("Makefile", "bench:\n\tcc bench.c -o bench")
+    subprocess.run(["make"], cwd=project.root, check=True)
+    assert times(project, study(["main", "."], build="make", run="./bench")) == [None, 50]
+    assert "this revision's build does not make" in project.row(revision="main")["reason"]
+
+
+def test_a_difference_in_a_library_beside_the_program_is_no_identical_arm(project):
+    project.write("main.c", "int work(); int main() { return work(); }")
+    branched(project)
+    build = ["cc -shared -fPIC -Dmain=work -w bench.c -o libwork.so", "cc main.c -o {out} ./libwork.so"]
+    config = study(["main", "HEAD"], {"baseline": {"revision": "main"}}, build=build, run="sh -c '$0; true' {out}")
+    assert times(project, config) == [100, 200]
+    assert project.row(revision="HEAD")["warning"] is None
+
+
+def test_an_inherited_search_path_into_the_work_tree_is_refused(project, monkeypatch):
+    branched(project)
+    monkeypatch.setenv("CPATH", f"{project.root}/.venv/include")
+    project.plan(study())
+    monkeypatch.setenv("CPATH", str(project.root))
+    with pytest.raises(KernelsweepError, match="CPATH has"):
+        project.plan(study())
+
+
 def test_the_manuals_example_shares_one_build_between_equal_revisions(project):
     project.write("gemm.cu", "")
     branched(project)
@@ -139,6 +204,7 @@ def test_the_manuals_example_shares_one_build_between_equal_revisions(project):
         ({"sources": ["bench.c", "new.c"]}, "'new.c' matches no file in commit"),
         ({"sources": "ROOT/bench.c"}, "would be the work tree's at every revision"),
         ({"build": "cc -IROOT {sources} -o {out}"}, "would be the work tree's at every revision"),
+        ({"run": "env PYTHONPATH=ROOT {out}"}, "would be the work tree's at every revision"),
         ({"sources": "../outside.c"}, "needs git"),
     ],
 )

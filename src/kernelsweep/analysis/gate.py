@@ -26,8 +26,8 @@ class Judgement:
     def __str__(self) -> str:
         lines = [f"Cells: {counted(self.statuses)}"]
         for name, verdicts in self.verdicts.items():
-            shown = Counter({"slower": 0, "unclear": 0, **verdicts})
-            lines.append(f"{name}: {verdicts.total()} gated comparisons: {counted(shown)}")
+            total, shown = verdicts.total(), Counter({"slower": 0, "unclear": 0, **verdicts})
+            lines.append(f"{name}: {total} gated comparison{'s' * (total != 1)}: {counted(shown)}")
         if not self.verdicts:
             lines.append("No experiment has gate: true, so no speed is judged.")
         ending = f"The gate fails ({len(self.failures)}):" if self.failures else "The gate passes."
@@ -51,9 +51,12 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
             verdicts = judgement.verdicts[cell.entry["columns"]["experiment"]]
             comparison, criterion = cell.comparisons[number], [versus[key] for key in Criterion._fields]
             baseline = cells[versus["row"]]
-            is_due = not due.isdisjoint([versus["key"], *(arm.entry["runs"].get("check") for arm in (cell, baseline))])
+            is_due = versus["key"] in due or any(_awaits_its_check(arm, due) for arm in (cell, baseline))
             if comparison and not is_due and is_settled(comparison.blocks, *criterion):
                 verdicts.update(_judge_cases(judgement, cell, number, len(comparison.blocks)))
+                for case in (case for case in cases_of(baseline) if case not in cases_of(cell)):
+                    verdicts[_NO_VERDICT] += 1
+                    judgement.notes.append(f"Warning: {name}: no verdict: only the baseline reports '{case}'")
                 continue
             verdicts[_NO_VERDICT] += 1
             if reason := _why_not_measured(cell, baseline):
@@ -62,6 +65,11 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
         empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]
         judgement.failures += [f"not measured: no comparison of {name} has a verdict" for name in empty]
     return judgement
+
+
+def _awaits_its_check(cell: CellResults, due: Set[str]) -> bool:
+    key = cell.entry["runs"].get("check")
+    return key is not None and (key in due or cell.stages["check"].status == "skipped")
 
 
 def _judge_cases(judgement: Judgement, cell: CellResults, number: int, shared_cases: int) -> Iterator[str]:
@@ -89,8 +97,8 @@ def _why_not_measured(*arms: CellResults) -> str | None:
         for stage, result in arm.stages.items():
             if result.status in _FAULTS or (result.status == "unsupported" and stage in ("check", "timing")):
                 return None
-    skipped = (arm.stages["timing"].reason for arm in arms if arm.stages["timing"].status == "skipped")
-    reason = next(skipped, None)
+    results = (arm.stages.get(stage) for stage in ("check", "timing") for arm in arms)
+    reason = next((result.reason for result in results if result and result.status == "skipped"), None)
     return "it changed since the last run, or never ran. Run the sweep" if reason in (None, NOT_MEASURED) else reason
 
 

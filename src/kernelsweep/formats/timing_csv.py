@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.timings import GROUPED_NUMBER, NoTiming, Timings
+from kernelsweep.formats.units import NANOSECONDS
 
 _UNIT_IN_NAME = re.compile(r" ?[ _(\[](ns|us|ms|s)[)\]]?$")
 _TIME_COLUMN = re.compile(rf"(?i:value|time)({_UNIT_IN_NAME.pattern})?")
-_COUNTERS = ("iteration", "repetition", "rep", "run", "sample", "trial")
+# Counters and rates, which differ between the samples of one case.
+_NO_CASE = re.compile(r"^(iter(ations?)?|rep(etition)?|run|sample|trial)$|flops|bandwidth|throughput|b/s", re.I)
 
 
 class _Header(NamedTuple):
@@ -35,13 +37,18 @@ def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings
         raise UnusableOutput(f"the column '{header.value}' has no unit. Set timing.unit, or call it time_us or so")
 
     rows = _rows(lines, header)
+    if named and "unit" in spelled and not unit_column:
+        _refuse_two_units(header.value, named[1], [row[spelled["unit"]] for row in rows])
+    cases = [
+        row[case_columns[0]] if len(case_columns) == 1 else " ".join(f"{c}={row[c]}" for c in case_columns)
+        for row in rows
+    ]
     if "case" not in columns:
-        unnamed = [row for row in rows if not any(row[name] for name in case_columns)]
-        _refuse_to_pool(unnamed, [name for name in header.names if name not in (header.value, unit_column)])
+        _refuse_to_pool(rows, cases, [name for name in header.names if name not in (header.value, unit_column)])
     values = [row[header.value] for row in rows]
+    values = values if header.delimiter == "," else _with_decimal_points(values)
     timings = Timings()
-    for row, value in zip(rows, values if header.delimiter == "," else _with_decimal_points(values), strict=True):
-        case = row[case_columns[0]] if len(case_columns) == 1 else " ".join(f"{c}={row[c]}" for c in case_columns)
+    for row, case, value in zip(rows, cases, values, strict=True):
         timings.add(case, value, row[unit_column] if unit_column else unit)
     return timings
 
@@ -75,11 +82,17 @@ def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
     return rows
 
 
-def _refuse_to_pool(rows: Sequence[dict[str, str]], others: Sequence[str]) -> None:
+def _refuse_two_units(column: str, unit: str, others: Sequence[str]) -> None:
+    if other := next((each for each in others if NANOSECONDS.get(each) not in (None, NANOSECONDS[unit])), None):
+        raise UnusableOutput(f"'{column}' is in {unit}, but its row says {other}. Rename one of the two columns")
+
+
+def _refuse_to_pool(rows: Sequence[dict[str, str]], cases: Sequence[str], others: Sequence[str]) -> None:
     """The times of several sizes must not pass for samples of one."""
-    if varying := [name for name in others if name.lower() not in _COUNTERS and len({row[name] for row in rows}) > 1]:
+    values = {name: {(case, row[name]) for case, row in zip(cases, rows, strict=True)} for name in others}
+    if varying := [name for name in others if len(values[name]) > len(set(cases)) and not _NO_CASE.search(name)]:
         raise UnusableOutput(
-            f"the rows differ in {varying}. List the columns that name a case in timing.columns.case, or give it []"
+            f"rows of one case differ in {varying}. List the columns that name a case, or [], in timing.columns.case"
         )
 
 

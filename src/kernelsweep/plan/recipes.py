@@ -89,7 +89,7 @@ class Recipes:
         where = ("kernels", cell.kernel)
         if settings.run is None:
             raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
-        fill, _, sources = self._placeholders(cell, stage)
+        fill, tree, sources = self._placeholders(cell, stage)
         options = options_of(settings, fill, cell.gpu is None, where)
         fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
         fill.values |= {"cells": marks.CELLS} if settings.batch else {}
@@ -100,6 +100,7 @@ class Recipes:
         if settings.batch and marks.CELLS not in text:
             raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
 
+        tree.refuse_absolute_paths([*prefix, *command, *env.values(), cwd], (*where, "run"))
         mentions = self._work.reader.read([words for words in (prefix, command) if words], env, cwd)
         files = self._run_inputs(sources, mentions, build)
         data = self._data(cell.member)

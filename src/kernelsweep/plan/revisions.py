@@ -3,68 +3,22 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from kernelsweep.config import marks
 from kernelsweep.config.scalars import as_text
-from kernelsweep.errors import ConfigError, KeyPath
-from kernelsweep.formats.references import C_FAMILY, SCRIPT, path_like_words
-from kernelsweep.plan.command_files import Mentions
+from kernelsweep.errors import ConfigError
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders
+from kernelsweep.plan.revision_tree import RevisionTree
 from kernelsweep.plan.source_tree import SourceTree
-from kernelsweep.plan.toolchain import Commands
 from kernelsweep.store import layout
-from kernelsweep.store.work import Files
 from kernelsweep.tools import git
 from kernelsweep.tools.digests import FileDigests, digest_value
 
 # No branch or tag can have this name.
 WORK_TREE = "."
-
-
-class RevisionTree(SourceTree):
-    def __init__(self, work: SourceTree, digests: FileDigests, repository: str, commit: str, prefix: str) -> None:
-        super().__init__(work.project.mirrored_in(prefix), digests)
-        self._work = work
-        self._repository = repository
-        self.commit = commit
-        self.prefix = prefix
-
-    def build_inputs(
-        self, sources: tuple[str, ...], commands: Commands, env: Mapping[str, str], cwd: str, kernel: str
-    ) -> tuple[Mentions, Files]:
-        words = [*(word for command in commands for word in command), *env.values(), cwd]
-        self.refuse_absolute_paths(words, ("kernels", kernel, "build"))
-        # A driver that the command names, and that is newer than the revision, comes from the work tree.
-        today = self._work.reader.read(commands, env, cwd)
-        newer = tuple(sorted(path for path in today.files if _is_source(path) and not self._has(path)))
-        reached = self._work.coverage.of(newer, Mentions.of_nothing(today.search)).digests
-        mentions = self.reader.read(commands, env, cwd)
-        own = self.coverage.of((*sources, *(self.prefix + path for path in reached if self._has(path))), mentions)
-        return mentions, self.coverage.digest_all({*own.digests, *(path for path in reached if not self._has(path))})
-
-    def refuse_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
-        real = os.path.realpath(self._repository)
-        for name in (name for word in words if marks.ROOT not in word for name in path_like_words(word)):
-            start = name.find("/")
-            is_absolute = start == 0 or (start > 0 and name.startswith("-") and name[1:start].isalpha())
-            path = Path(os.path.realpath(name[start:])) if is_absolute else None
-            if path and path.is_relative_to(real) and self._has(str(self._repository / path.relative_to(real))):
-                problem = f"'{name}' would be the work tree's at every revision. Give it from the project folder."
-                raise ConfigError(where, problem)
-
-    def _has(self, path: str) -> bool:
-        return os.path.exists(self.prefix + path)
-
-    def _where_it_was_sought(self) -> str:
-        return (
-            f" in commit {self.commit} of {self._repository}. "
-            "To take a newer file from the work tree, name it in the build command and not in sources."
-        )
 
 
 class Revisions:
@@ -95,24 +49,33 @@ class Revisions:
         return self._tree(name, entries, cell.experiment, cell.kernel)
 
     def _make_tree(self, name: str, entries: tuple[str, ...], experiment: str, kernel: str) -> RevisionTree:
-        paths = (self._work.project.absolute(entry.partition("\0")[0]) for entry in entries)
-        # Sources in a submodule are at the commit that the outer repository records.
-        repository = min(filter(None, map(self._repository, paths)), key=len, default=None)
         where = ("experiments", experiment, "matrix")
-        if repository is None:
+        if not (repositories := self._repositories_of(entries)):
             problem = (
                 f"the axis revision needs git, and the sources of '{kernel}' are in no repository that it can read"
             )
             raise ConfigError(where, f"{problem}. If a link leads to them, link the whole repository.")
-        if (commit := git.resolve(repository, name)) is None:
+        resolved = ((each, commit) for each in repositories if (commit := git.resolve(each, name)))
+        if (found := next(resolved, None)) is None:
             remedy = "In a shallow clone, fetch it first. A branch that is not checked out may be origin/NAME."
-            raise ConfigError(where, f"'{name}' is not a revision of {repository}. {remedy}")
+            raise ConfigError(where, f"'{name}' is not a revision of {' or '.join(repositories)}. {remedy}")
+        repository, commit = found
         if (repository, commit) not in self._at_commit:
             prefix = self._write_out(repository, commit)
             self._at_commit[repository, commit] = RevisionTree(self._work, self._digests, repository, commit, prefix)
         tree = self._at_commit[repository, commit]
         tree.refuse_absolute_paths(entries, ("kernels", kernel, "sources"))
+        tree.refuse_inherited_paths(where)
         return tree
+
+    def _repositories_of(self, entries: tuple[str, ...]) -> list[str]:
+        """The outermost first, so that `main` has a submodule at the commit that the project's main records."""
+        paths = (self._work.project.absolute(entry.partition("\0")[0]) for entry in entries)
+        repositories = set(filter(None, map(self._repository, paths)))
+        for inner in list(repositories):
+            while not Path(self._root).is_relative_to(inner) and (outer := git.superproject_of(inner)):
+                repositories.add(inner := outer)
+        return sorted(repositories, key=lambda repository: (len(repository), repository))
 
     def _write_out(self, repository: str, commit: str) -> str:
         """Whole paths are mirrored, so that `../` keeps its meaning."""
@@ -142,8 +105,3 @@ def remove_unused(root: Path, in_use: set[str]) -> None:
         if str(folder) not in in_use:
             # Renamed first, so that a kill cannot leave half a tree that counts as whole.
             shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}-{os.getpid()}")), ignore_errors=True)
-
-
-def _is_source(path: str) -> bool:
-    """Not a library or program, which was built from other sources than the revision's."""
-    return bool(C_FAMILY.fullmatch(path) or SCRIPT.fullmatch(path) or path.endswith(".py"))

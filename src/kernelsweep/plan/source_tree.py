@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from kernelsweep.config import marks
-from kernelsweep.errors import ConfigError
+from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.plan.command_files import CommandReader, Mentions
 from kernelsweep.plan.coverage import Coverage
 from kernelsweep.plan.placeholders import anchored
@@ -32,6 +32,9 @@ class SourceTree:
     ) -> tuple[Mentions, Files]:
         mentions = self.reader.read(commands, env, cwd)
         return mentions, self.coverage.of(sources, mentions)
+
+    def refuse_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
+        """In the work tree they are harmless."""
 
     def _find_sources(self, entries: Sequence[str], kernel: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The words of {sources}, and every file under them."""

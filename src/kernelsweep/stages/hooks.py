@@ -21,7 +21,7 @@ from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.locks import exclusively, try_lock
 from kernelsweep.store.work import Hooks, Job
-from kernelsweep.tools.hook_process import run_hook
+from kernelsweep.tools.hook_process import run_hook, wait_for_survivor
 
 
 class HookFailed(KernelsweepError):
@@ -102,6 +102,8 @@ class HostHooks:
         if not self._owed.exists():
             return
         owed = json.loads(self._owed.read_bytes())
+        for name in ("before", "after"):
+            wait_for_survivor(self._output_of(name), owed["timeout"])
         if owed["after"]:
             state = os.fsdecode(self._output_of("before").read_bytes().replace(b"\0", b"").rstrip(b"\r\n"))
             remedy = f"Every run tries it first. If you restore the machine by hand, delete {self._owed}"

@@ -40,18 +40,18 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         paths |= {marks.SCRATCH: str(instrument.scratch), marks.CELLS: str(folder / "cells.jsonl")}
         if first.params is not None:
             Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
-        cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
+        try:
+            cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
+        except UnusableOutput as problem:
+            return Attempt({run: Outcome("failed", str(problem)) for run in runs})
         prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
-        env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(v, paths) for name, v in first.env.items()}
-        if devices := workspace.devices_of(first):
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
         words = [*prefix, *instrument.launcher(), *command]
         with watched(workspace, first) as readings:
             finished = run_process(
                 words,
                 timeout=first.timeout,
                 cwd=cwd,
-                env=env | instrument.env(),
+                env=working_folder.environment(workspace, first, cwd, paths) | instrument.env(),
                 shows_progress=_Progress(runs) if len(runs) > 1 else None,
             )
         instrument.observe(finished)

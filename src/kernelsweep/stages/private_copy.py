@@ -21,13 +21,26 @@ def copy_sources(build: Build, folder: BuildFolder, cwd: str) -> Path:
         copy = folder.copy_of(build.in_project(original))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, copy)
-        with copy.open("rb") as content:
-            is_product = content.read(4) in _BUILD_PRODUCTS
         # What was built by hand, under unknown flags, must look out of date.
-        if is_product:
+        if is_build_product(copy):
             os.utime(copy, (1, 1))
     folder.copy_of(cwd).mkdir(parents=True, exist_ok=True)
     return folder.copy_of(cwd)
+
+
+def is_build_product(path: Path) -> bool:
+    with path.open("rb") as content:
+        return content.read(4) in _BUILD_PRODUCTS
+
+
+def is_borrowed(original: str, folder: BuildFolder) -> bool:
+    """Whether the copy has the project's file, lent or linked, and not one of the build's own."""
+    is_linked = not folder.copy_of(original).resolve().is_relative_to(folder.path.resolve())
+    return is_linked or _receipt(original, folder).exists()
+
+
+def _receipt(original: str, folder: BuildFolder) -> Path:
+    return folder.path / "lent" / digest_value(original)
 
 
 def prepare_to_run(folder: BuildFolder, files: Iterable[str], root: Path, cwd: str) -> None:
@@ -41,7 +54,7 @@ def prepare_to_run(folder: BuildFolder, files: Iterable[str], root: Path, cwd: s
 
 def _lend(original: str, folder: BuildFolder) -> None:
     """A real copy, since Python and the loader follow a link, and would then look in the project for what was built."""
-    copy, receipt = folder.copy_of(original), folder.path / "lent" / digest_value(original)
+    copy, receipt = folder.copy_of(original), _receipt(original, folder)
     for path in [*reversed(copy.parents), copy]:
         if path.is_relative_to(folder.copy_of("/")) and path.is_symlink():
             path.unlink()

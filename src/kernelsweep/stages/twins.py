@@ -5,8 +5,10 @@ from functools import cache
 
 from kernelsweep.config import marks
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.store.work import Build, Run
-from kernelsweep.tools.binaries import code_digests
+from kernelsweep.store.work import Run
+from kernelsweep.tools.binaries import code_in
+
+_code_in = cache(code_in)
 
 
 def are_twins(workspace: Workspace, one: Run, other: Run) -> bool:
@@ -14,9 +16,11 @@ def are_twins(workspace: Workspace, one: Run, other: Run) -> bool:
         return False
     if not (one.build and other.build) or one.build.key == other.build.key:
         return bool(one.build) == bool(other.build)
-    # A build that makes no binary, such as one of a Python package, may differ in any file.
-    code = _code(workspace, one.build)
-    return bool(code) and code == _code(workspace, other.build)
+    code, other_code = (_code_in(workspace.folder(build).path) for build in (one.build, other.build))
+    # Without a binary, the program may compile any of the sources as it runs.
+    return code == other_code and bool(
+        code.binaries or (code.scripts and one.build.files.digest == other.build.files.digest)
+    )
 
 
 def _invocation(workspace: Workspace, run: Run) -> object:
@@ -30,9 +34,3 @@ def _invocation(workspace: Workspace, run: Run) -> object:
     measured = run.region, [run.options.get(name) for name in ("pattern", "file", "columns")]
     started = run.prefix, run.command, env, run.cwd, run.params, run.gpu, run.gpu_count
     return started, measured, run.files.digest, run.data and run.data.identity
-
-
-@cache
-def _code(workspace: Workspace, build: Build) -> dict[str, str]:
-    folder = workspace.folder(build)
-    return code_digests(folder.out if build.makes_out else folder.copy_of("/"))

@@ -1,4 +1,4 @@
-"""Where a program runs, made ready so that it loads the files that its key covers."""
+"""Where and in which environment a program runs, made ready so that it loads the files that its key covers."""
 
 import glob
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kernelsweep.config import marks
 from kernelsweep.stages.private_copy import prepare_to_run
+from kernelsweep.stages.revision_guard import python_path, refuse_borrowed_binaries
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store.work import Build, Files, Run
 
@@ -21,7 +22,18 @@ def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, s
         return cwd, str(workspace.root)
     folder, is_elsewhere = workspace.folder(run.build), marks.SCRATCH in run.cwd or marks.OUT in run.cwd
     _prepare_copy(workspace, run.build, run.files, str(workspace.root) if is_elsewhere else cwd)
+    if run.build.tree is not None:
+        refuse_borrowed_binaries(run, folder)
     return cwd if is_elsewhere else str(folder.copy_of(cwd)), str(folder.copy_of(workspace.root))
+
+
+def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> dict[str, str]:
+    env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(value, paths) for name, value in run.env.items()}
+    if devices := workspace.devices_of(run):
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
+    if run.build and run.build.tree is not None:
+        env |= python_path(run, run.build, workspace.folder(run.build), env)
+    return env
 
 
 @cache

@@ -6,27 +6,47 @@ import tempfile
 from pathlib import Path
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.tools.process import output_of, run_process
+from kernelsweep.tools.process import Finished, run_process
+
+# Git sets these for its hooks. They would make every folder look like the top of the hook's repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+
+
+def _git(folder: str, *words: str, index: str | None = None) -> Finished:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    env |= {"GIT_INDEX_FILE": index} if index else {}
+    return run_process(["git", *words], timeout=3600, cwd=folder, env=env)
+
+
+def _answer(folder: str, *words: str) -> str:
+    """Empty where git fails, or is missing."""
+    finished = _git(folder, *words)
+    return "" if finished.crash else finished.stdout.removesuffix("\n")
 
 
 def current_commit(folder: Path) -> str | None:
     if (commit := resolve(str(folder), "HEAD")) is None:
         return None
     # `git describe --dirty` would write to the user's index.
-    changes = output_of(["git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"], str(folder))
+    changes = _answer(str(folder), "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
     return commit[:12] + ("-dirty" if changes else "")
 
 
 def resolve(folder: str, revision: str) -> str | None:
-    name = output_of(["git", "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"], folder)
-    return name.strip() if name and re.fullmatch("[0-9a-f]+", name.strip()) else None
+    name = _answer(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    return name if re.fullmatch("[0-9a-f]+", name) else None
 
 
 def repository_of(path: str) -> str | None:
     """The top of the work tree that holds the path, which need not exist, spelled as the path spells it."""
     folders = [folder for folder in (Path(path), *Path(path).parents) if folder.is_dir()]
-    top = (output_of(["git", "rev-parse", "--show-toplevel"], str(folders[0])) or "").removesuffix("\n")
+    top = _answer(str(folders[0]), "rev-parse", "--show-toplevel")
     return next((str(folder) for folder in folders if str(folder.resolve()) == top), None)
+
+
+def superproject_of(repository: str) -> str | None:
+    is_submodule = _answer(repository, "rev-parse", "--show-superproject-working-tree")
+    return repository_of(os.path.dirname(repository)) if is_submodule else None
 
 
 def export(repository: str, commit: str, destination: str) -> None:
@@ -34,15 +54,14 @@ def export(repository: str, commit: str, destination: str) -> None:
     os.makedirs(destination, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="kernelsweep-") as private:
         # An index of our own. `git archive` would leave out what is marked export-ignore.
-        env = {**os.environ, "GIT_INDEX_FILE": f"{private}/index"}
         settings = ("core.splitIndex=false", "core.sparseCheckout=false", "core.fsmonitor=", "core.hooksPath=/dev/null")
-        git = ["git", *(word for setting in settings for word in ("-c", setting))]
+        options = [word for setting in settings for word in ("-c", setting)]
         for step in (
             ["read-tree", commit],
             ["checkout-index", "--all", f"--prefix={destination}/"],
             ["ls-files", "-sz"],
         ):
-            finished = run_process([*git, *step], timeout=3600, cwd=repository, env=env)
+            finished = _git(repository, *options, *step, index=f"{private}/index")
             if finished.crash:
                 cause = finished.stderr.strip() or finished.crash
                 raise KernelsweepError(f"Cannot read commit {commit} of {repository}: {cause}. Run `git fetch` there.")
@@ -53,8 +72,8 @@ def export(repository: str, commit: str, destination: str) -> None:
 
 def files_in(folder: str) -> list[str]:
     """The files under a folder, less what git ignores. A folder that is itself ignored counts whole."""
-    listing = output_of(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], folder)
-    names = [name for name in (listing or "").split("\0") if name]
+    listing = _answer(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    names = [name for name in listing.split("\0") if name]
     if not names:
         return all_files_in(folder)
     files = []

@@ -3,10 +3,15 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from kernelsweep.formats.text import plain_text
+from kernelsweep.store.atomic import write_atomically
 from kernelsweep.tools.process import describe_exit
 
 
@@ -19,16 +24,34 @@ def run_hook(command: Sequence[str], cwd: Path, timeout: float, output: Path) ->
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         try:
             # In a session of its own, a second Ctrl-C does not cut it short.
-            process = subprocess.Popen(
+            process = psutil.Popen(
                 command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
             )
         except OSError as error:
             return f"could not start: {error.strerror}"
+    write_atomically(note := output.with_suffix(".pid"), f"{process.pid} {process.create_time()}".encode())
     try:
         code = process.wait(timeout)
-    except subprocess.TimeoutExpired:
+    except psutil.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         return f"did not end within {timeout:g} s"
+    finally:
+        note.unlink()
     last_words = plain_text(errors.read_bytes()).strip().splitlines()[-1:]
     return ": ".join([describe_exit(code), *(line[:300] for line in last_words)]) if code else None
+
+
+def wait_for_survivor(output: Path, timeout: float) -> None:
+    """A hook outlives a SIGKILL of ours, and would undo the next one's work if it ended after it."""
+    if not (note := output.with_suffix(".pid")).exists():
+        return
+    pid, started = map(float, note.read_text().split())
+    with suppress(psutil.Error, ProcessLookupError):
+        survivor = psutil.Process(int(pid))
+        # The number may have gone to another process since.
+        while abs(survivor.create_time() - started) < 2 and survivor.status() != psutil.STATUS_ZOMBIE:
+            if time.time() > started + timeout:
+                os.killpg(survivor.pid, signal.SIGKILL)
+            time.sleep(0.05)
+    note.unlink()

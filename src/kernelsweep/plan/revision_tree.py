@@ -1,0 +1,73 @@
+"""One commit's files as a key sees them, and the paths that would lead past them to the work tree."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kernelsweep.config import marks
+from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.formats.references import C_FAMILY, SCRIPT, path_like_words
+from kernelsweep.plan.command_files import Mentions
+from kernelsweep.plan.source_tree import SourceTree
+from kernelsweep.plan.toolchain import Commands
+from kernelsweep.store.work import Files
+from kernelsweep.tools.digests import FileDigests
+
+_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
+
+
+class RevisionTree(SourceTree):
+    def __init__(self, work: SourceTree, digests: FileDigests, repository: str, commit: str, prefix: str) -> None:
+        super().__init__(work.project.mirrored_in(prefix), digests)
+        self._work = work
+        self._repository = repository
+        self.commit = commit
+        self.prefix = prefix
+
+    def build_inputs(
+        self, sources: tuple[str, ...], commands: Commands, env: Mapping[str, str], cwd: str, kernel: str
+    ) -> tuple[Mentions, Files]:
+        words = [*(word for command in commands for word in command), *env.values(), cwd]
+        self.refuse_absolute_paths(words, ("kernels", kernel, "build"))
+        # A driver that the command names, and that is newer than the revision, comes from the work tree.
+        today = self._work.reader.read(commands, env, cwd)
+        newer = tuple(sorted(path for path in today.files if _is_source(path) and not self._has(path)))
+        reached = self._work.coverage.of(newer, Mentions.of_nothing(today.search)).digests
+        mentions = self.reader.read(commands, env, cwd)
+        own = self.coverage.of((*sources, *(self.prefix + path for path in reached if self._has(path))), mentions)
+        return mentions, self.coverage.digest_all({*own.digests, *(path for path in reached if not self._has(path))})
+
+    def refuse_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
+        real = os.path.realpath(self._repository)
+        for name in (name for word in words if marks.ROOT not in word for name in path_like_words(word)):
+            start = name.find("/")
+            is_absolute = start == 0 or (start > 0 and name.startswith("-") and name[1:start].isalpha())
+            path = Path(os.path.realpath(name[start:])) if is_absolute else None
+            if path and path.is_relative_to(real) and self._has(str(self._repository / path.relative_to(real))):
+                problem = f"'{name}' would be the work tree's at every revision. Give it from the project folder."
+                raise ConfigError(where, problem)
+
+    def refuse_inherited_paths(self, where: KeyPath) -> None:
+        real = os.path.realpath(self._repository)
+        for variable in _SEARCH_PATHS:
+            for entry in filter(os.path.isabs, os.environ.get(variable, "").split(":")):
+                folder = Path(os.path.realpath(entry))
+                inside = folder.relative_to(real).parts if folder.is_relative_to(real) else None
+                # An environment in the repository holds other people's packages.
+                if inside is not None and not any(part == "site-packages" or part[0] == "." for part in inside):
+                    problem = f"{variable} has {entry}, which would be the work tree's at every revision."
+                    raise ConfigError(where, f"{problem} Unset it, and give a relative path in build_env or env.")
+
+    def _has(self, path: str) -> bool:
+        return os.path.exists(self.prefix + path)
+
+    def _where_it_was_sought(self) -> str:
+        return (
+            f" in commit {self.commit} of {self._repository}. "
+            "To take a newer file from the work tree, name it in the build command and not in sources."
+        )
+
+
+def _is_source(path: str) -> bool:
+    """Not a library or program, which was built from other sources than the revision's."""
+    return bool(C_FAMILY.fullmatch(path) or SCRIPT.fullmatch(path) or path.endswith(".py"))
