@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+import threading
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,9 +58,8 @@ class RuleInputs:
         """Parsing waits for this run's timings, so that it takes no CPU time from them."""
         settings, batch = self._workflow.dag_settings, f"{wildcards.stage}/{wildcards.batch}"
         is_done = layout.records_part(batch).exists() and layout.details_part(batch).exists()
-        if not self._workflow.is_main_process or (
-            is_done and not settings.forceall and "parse" not in settings.forcerun
-        ):
+        is_forced = settings.forceall or "parse" in settings.forcerun
+        if (is_done and not is_forced) or not self._workflow.is_main_process:
             return []
         return [str(layout.raw_file(job.batch)) for job in self._planned.sweep.jobs.values() if job.stage == "timing"]
 
@@ -70,7 +70,7 @@ class RuleInputs:
 
     def start(self) -> None:
         """Snakemake has set its own signal handlers by now."""
-        if self._lifeline:
+        if self._lifeline and threading.current_thread() is threading.main_thread():
             self._lifeline.let_go_at_a_signal()
 
     def finish(self) -> None:

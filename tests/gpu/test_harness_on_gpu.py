@@ -6,7 +6,7 @@ import pytest
 from harness_faults import FAULTS, assert_caught_by_the_check, faulty_config, sweep_faults
 from projects import Project
 
-pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("harness_gpu")]
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
 BUILD = "nvcc -std=c++17 -arch={gpu.arch} -I{harness} -x cu {sources} -o {out}"
 

@@ -9,7 +9,7 @@ import pytest
 from kernelsweep.tools.nvml import read_state, visible_devices
 from projects import Project
 
-pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("quiet")]
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
 CONFIG = """
 quiet: {max_wait: 1}

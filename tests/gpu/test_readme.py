@@ -5,7 +5,7 @@ import pytest
 from manual import examples
 from projects import DATA, Project
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
 
 def test_the_readmes_config_gives_a_verdict(tmp_path):

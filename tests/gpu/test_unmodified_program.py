@@ -5,7 +5,7 @@ import pytest
 
 from projects import Project, has_no_time
 
-pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("unmodified")]
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
 CONFIG = """
 kernels:

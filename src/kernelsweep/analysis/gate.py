@@ -1,11 +1,12 @@
 """Judges a sweep's results for continuous integration."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from kernelsweep.analysis.cell_results import NOT_MEASURED, CellResults
 from kernelsweep.analysis.overview import Line, counted
+from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, overall_status
 from kernelsweep.stats.sequential import fewest_blocks, gate_level, is_settled
 from kernelsweep.store.work import Criterion
@@ -41,54 +42,56 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
     """`due` has the keys of the checks and comparisons that a run would now measure."""
     judgement = Judgement()
     for cell in cells:
-        name = _named(cell, "")
+        name = _named(cell)
         faults = [f"{r.status}: {name}: {stage}: {r.reason}" for stage, r in cell.stages.items() if r.status in _FAULTS]
         judgement.failures += faults[:1]
         judgement.statuses[overall_status(cell)["status"]] += 1
         for number, versus in enumerate(cell.entry["baselines"]):
-            if not (versus["gate_alpha"] and versus["key"]):
-                continue
-            verdicts = judgement.verdicts[cell.entry["columns"]["experiment"]]
-            comparison, criterion = cell.comparisons[number], [versus[key] for key in Criterion._fields]
-            baseline = cells[versus["row"]]
-            is_due = versus["key"] in due or any(_awaits_its_check(arm, due) for arm in (cell, baseline))
-            if comparison and not is_due and is_settled(comparison.blocks, *criterion):
-                verdicts.update(_judge_cases(judgement, cell, number, len(comparison.blocks)))
-                for case in (case for case in cases_of(baseline) if case not in cases_of(cell)):
-                    verdicts[_NO_VERDICT] += 1
-                    judgement.notes.append(f"Warning: {name}: no verdict: only the baseline reports '{case}'")
-                continue
-            verdicts[_NO_VERDICT] += 1
-            if reason := _why_not_measured(cell, baseline):
-                judgement.failures.append(f"not measured: {name}: {reason}")
+            if versus["gate_alpha"] and versus["key"]:
+                verdicts = _judge_comparison(judgement, cell, cells[versus["row"]], number, due)
+                judgement.verdicts[cell.entry["columns"]["experiment"]].update(verdicts)
     if not judgement.failures:
         empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]
         judgement.failures += [f"not measured: no comparison of {name} has a verdict" for name in empty]
     return judgement
 
 
+def _judge_comparison(
+    judgement: Judgement, cell: CellResults, baseline: CellResults, number: int, due: Set[str]
+) -> list[str]:
+    """Returns a verdict for each case of either arm."""
+    versus, comparison = cell.entry["baselines"][number], cell.comparisons[number]
+    is_due = versus["key"] in due or _awaits_its_check(cell, due) or _awaits_its_check(baseline, due)
+    if is_due or not comparison or not is_settled(comparison.blocks, *(versus[key] for key in Criterion._fields)):
+        if reason := _why_not_measured(cell, baseline):
+            judgement.failures.append(f"not measured: {_named(cell)}: {reason}")
+        return [_NO_VERDICT]
+    needed = fewest_blocks(gate_level(versus["alpha"], versus["gate_alpha"], max(1, len(comparison.blocks))))
+    if versus["max_blocks"] < needed:
+        judgement.notes.insert(0, f"Warning: no slowdown can fail this gate until max_blocks is at least {needed}.")
+    cases = cases_of(cell)
+    dropped = sorted({*cases_of(baseline)} - {*cases})
+    judgement.notes += [f"Warning: {_named(cell)}: no verdict: only the baseline reports '{case}'" for case in dropped]
+    verdicts = [_judge_case(judgement, _named(cell, case), comparison_rows(cell, case)[number]) for case in cases]
+    return verdicts + [_NO_VERDICT] * len(dropped)
+
+
+def _judge_case(judgement: Judgement, name: str, row: Row) -> str:
+    if row["warning"]:
+        judgement.notes.append(f"Warning: {name}: {row['warning']}")
+    if row.get("verdict") == "slower":
+        interval = f"{row['speedup_low']:.3f} to {row['speedup_high']:.3f}, {row['blocks']} blocks"
+        finding = f"{name}: speedup {row['speedup']:.3f} over {row['baseline']} ({interval})"
+        if row["gate_verdict"] == "slower":
+            judgement.failures.append(f"slower: {finding}")
+        else:
+            judgement.notes.append(f"Unclear at the gate's level: {finding}")
+    return row.get("gate_verdict") or _NO_VERDICT
+
+
 def _awaits_its_check(cell: CellResults, due: Set[str]) -> bool:
     key = cell.entry["runs"].get("check")
     return key is not None and (key in due or cell.stages["check"].status == "skipped")
-
-
-def _judge_cases(judgement: Judgement, cell: CellResults, number: int, shared_cases: int) -> Iterator[str]:
-    versus = cell.entry["baselines"][number]
-    needed = fewest_blocks(gate_level(versus["alpha"], versus["gate_alpha"], max(1, shared_cases)))
-    if versus["max_blocks"] < needed:
-        judgement.notes.insert(0, f"Warning: no slowdown can fail this gate until max_blocks is at least {needed}.")
-    for case in cases_of(cell):
-        row, name = comparison_rows(cell, case)[number], _named(cell, case)
-        if row["warning"]:
-            judgement.notes.append(f"Warning: {name}: {row['warning']}")
-        if row.get("verdict") == "slower":
-            interval = f"{row['speedup_low']:.3f} to {row['speedup_high']:.3f}, {row['blocks']} blocks"
-            finding = f"{name}: speedup {row['speedup']:.3f} over {row['baseline']} ({interval})"
-            if row["gate_verdict"] == "slower":
-                judgement.failures.append(f"slower: {finding}")
-            else:
-                judgement.notes.append(f"Unclear at the gate's level: {finding}")
-        yield row.get("gate_verdict") or _NO_VERDICT
 
 
 def _why_not_measured(*arms: CellResults) -> str | None:
@@ -102,5 +105,5 @@ def _why_not_measured(*arms: CellResults) -> str | None:
     return "it changed since the last run, or never ran. Run the sweep" if reason in (None, NOT_MEASURED) else reason
 
 
-def _named(cell: CellResults, case: str) -> str:
+def _named(cell: CellResults, case: str = "") -> str:
     return f"{cell.entry['columns']['experiment']}: {Line(cell, {'case': case or None}).name}"

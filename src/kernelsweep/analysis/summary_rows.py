@@ -27,9 +27,8 @@ def comparison_rows(cell: CellResults, case: str) -> list[Row]:
             row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
         elif time_ns and comparison and case in comparison.blocks:
             row |= _tested(comparison, case, versus)
-        rows.append(
-            row | doubt_columns(comparison_doubts(versus, comparison, case), [("timing", comparison or timing)])
-        )
+        doubts = comparison_doubts(versus, comparison, case)
+        rows.append(row | doubt_columns(doubts, [("timing", comparison or timing)]))
     return rows
 
 
@@ -57,11 +56,8 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
 
 def _tested(comparison: Result, case: str, versus: Row) -> Row:
     times, baseline_times = comparison.blocks[case]
-    test, margin, gate_alpha = (
-        PairedTest(times, baseline_times, versus["alpha"]),
-        versus["margin"],
-        versus["gate_alpha"],
-    )
+    margin, gate_alpha = versus["margin"], versus["gate_alpha"]
+    test = PairedTest(times, baseline_times, versus["alpha"])
     low, high = test.interval() or (None, None)
     return {
         "time_ns": test.time,

@@ -21,35 +21,29 @@ class _Header(NamedTuple):
     names: list[str]
     value: str
 
+    def spelling_of(self, wanted: str) -> str | None:
+        return next((name for name in self.names if name.lower() == wanted), None)
+
 
 def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings:
     """`columns` may name the table's `value`, `unit` and `case` columns."""
     lines = text.splitlines()
     header = _find_header(lines, columns.get("value"))
-    spelled = {name.lower(): name for name in header.names}
-    case_columns = columns.get("case", [spelled[name] for name in ("case", "name") if name in spelled][:1])
-    unit_column = columns.get("unit") or spelled.get("unit")
-    if missing := [name for name in (*case_columns, unit_column) if name and name not in header.names]:
+    if missing := [
+        name for name in (*columns.get("case", ()), columns.get("unit")) if name and name not in header.names
+    ]:
         raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
-    if named := _UNIT_IN_NAME.search(header.value):
-        unit, unit_column = named[1], columns.get("unit")
-    if not (unit or unit_column):
-        raise UnusableOutput(f"the column '{header.value}' has no unit. Set timing.unit, or call it time_us or so")
-
+    unit_column = columns.get("unit") or header.spelling_of("unit")
+    case_columns = columns.get("case", [*filter(None, [header.spelling_of("case") or header.spelling_of("name")])])
     rows = _rows(lines, header)
-    if named and "unit" in spelled and not unit_column:
-        _refuse_two_units(header.value, named[1], [row[spelled["unit"]] for row in rows])
-    cases = [
-        row[case_columns[0]] if len(case_columns) == 1 else " ".join(f"{c}={row[c]}" for c in case_columns)
-        for row in rows
-    ]
+    cases = [" ".join(f"{c}={row[c]}" if len(case_columns) > 1 else row[c] for c in case_columns) for row in rows]
     if "case" not in columns:
         _refuse_to_pool(rows, cases, [name for name in header.names if name not in (header.value, unit_column)])
     values = [row[header.value] for row in rows]
     values = values if header.delimiter == "," else _with_decimal_points(values)
     timings = Timings()
     for row, case, value in zip(rows, cases, values, strict=True):
-        timings.add(case, value, row[unit_column] if unit_column else unit)
+        timings.add(case, value, _unit(header.value, row[unit_column] if unit_column else None, unit))
     return timings
 
 
@@ -82,9 +76,14 @@ def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
     return rows
 
 
-def _refuse_two_units(column: str, unit: str, others: Sequence[str]) -> None:
-    if other := next((each for each in others if NANOSECONDS.get(each) not in (None, NANOSECONDS[unit])), None):
-        raise UnusableOutput(f"'{column}' is in {unit}, but its row says {other}. Rename one of the two columns")
+def _unit(column: str, in_row: str | None, in_config: str | None) -> str:
+    if not (named := _UNIT_IN_NAME.search(column)):
+        if not (unit := in_row or in_config):
+            raise UnusableOutput(f"the column '{column}' has no unit. Set timing.unit, or call it time_us or so")
+        return unit
+    if NANOSECONDS.get(in_row or "") not in (None, NANOSECONDS[named[1]]):
+        raise UnusableOutput(f"'{column}' is in {named[1]}, but its row says {in_row}. Rename one of the two columns")
+    return named[1]
 
 
 def _refuse_to_pool(rows: Sequence[dict[str, str]], cases: Sequence[str], others: Sequence[str]) -> None:

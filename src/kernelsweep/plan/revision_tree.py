@@ -1,6 +1,7 @@
 """One commit's files as a key sees them, and the paths that would lead past them to the work tree."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from kernelsweep.plan.toolchain import Commands
 from kernelsweep.store.work import Files
 from kernelsweep.tools.digests import FileDigests
 
+_OPTION = re.compile("^-[A-Za-z]+")
 _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH")
 
 
@@ -38,25 +40,27 @@ class RevisionTree(SourceTree):
         return mentions, self.coverage.digest_all({*own.digests, *(path for path in reached if not self._has(path))})
 
     def refuse_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
-        real = os.path.realpath(self._repository)
         for name in (name for word in words if marks.ROOT not in word for name in path_like_words(word)):
-            start = name.find("/")
-            is_absolute = start == 0 or (start > 0 and name.startswith("-") and name[1:start].isalpha())
-            path = Path(os.path.realpath(name[start:])) if is_absolute else None
-            if path and path.is_relative_to(real) and self._has(str(self._repository / path.relative_to(real))):
+            inside = self._in_repository(_OPTION.sub("", name))
+            if inside and self._has(str(self._repository / inside)):
                 problem = f"'{name}' would be the work tree's at every revision. Give it from the project folder."
                 raise ConfigError(where, problem)
 
     def refuse_inherited_paths(self, where: KeyPath) -> None:
-        real = os.path.realpath(self._repository)
         for variable in _SEARCH_PATHS:
-            for entry in filter(os.path.isabs, os.environ.get(variable, "").split(":")):
-                folder = Path(os.path.realpath(entry))
-                inside = folder.relative_to(real).parts if folder.is_relative_to(real) else None
+            for entry in os.environ.get(variable, "").split(":"):
+                inside = self._in_repository(entry)
                 # An environment in the repository holds other people's packages.
-                if inside is not None and not any(part == "site-packages" or part[0] == "." for part in inside):
+                if inside and not any(part == "site-packages" or part[0] == "." for part in inside.parts):
                     problem = f"{variable} has {entry}, which would be the work tree's at every revision."
                     raise ConfigError(where, f"{problem} Unset it, and give a relative path in build_env or env.")
+
+    def _in_repository(self, path: str) -> Path | None:
+        """Where in the work tree an absolute path leads, if there at all."""
+        if not os.path.isabs(path):
+            return None
+        real, top = Path(os.path.realpath(path)), os.path.realpath(self._repository)
+        return real.relative_to(top) if real.is_relative_to(top) else None
 
     def _has(self, path: str) -> bool:
         return os.path.exists(self.prefix + path)

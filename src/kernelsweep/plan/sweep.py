@@ -91,10 +91,8 @@ def plan_sweep(
         job.not_before_ns, job.commit = index.latest_ns, commit
         job.thread_limits = {name: os.environ.get(name) for name in _THREAD_LIMITS}
     used = sorted(batches_in_use(cells, index) | jobs.keys())
-    plan_file, source = (
-        manifest(cells, [*index.batches, *jobs]),
-        ([os.path.relpath(root / path, root) for path in config_files], overrides),
-    )
+    plan_file = manifest(cells, [*index.batches, *jobs])
+    source = [os.path.relpath(root / path, root) for path in config_files], overrides
     return Sweep(cells, jobs, used, plan_file, digests, recipes.revisions.folders_in_use, source)
 
 

@@ -18,9 +18,8 @@ def are_twins(workspace: Workspace, one: Run, other: Run) -> bool:
         return bool(one.build) == bool(other.build)
     code, other_code = (_code_in(workspace.folder(build).path) for build in (one.build, other.build))
     # Without a binary, the program may compile any of the sources as it runs.
-    return code == other_code and bool(
-        code.binaries or (code.scripts and one.build.files.digest == other.build.files.digest)
-    )
+    is_all_there_is = code.binaries or (code.scripts and one.build.files.digest == other.build.files.digest)
+    return bool(is_all_there_is) and code == other_code
 
 
 def _invocation(workspace: Workspace, run: Run) -> object:

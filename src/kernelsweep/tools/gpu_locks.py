@@ -18,11 +18,12 @@ def reserve(devices: Sequence[Device], count: int) -> Iterator[list[Device]]:
     if not 0 < count <= len(devices):
         yield []
         return
+    has_a_choice = len(devices) > count
     while True:
         # All or none, since two jobs that each held some would wait for each other.
         with ExitStack() as held:
             taken: list[Device] = []
-            for device in sorted(devices, key=lambda device: read_state(device).processes or 0):
+            for device in sorted(devices, key=lambda each: (has_a_choice and read_state(each).processes) or 0):
                 descriptor = _open_lock(device)
                 held.callback(os.close, descriptor)
                 taken += [device] if try_lock(descriptor) else []
