@@ -1,7 +1,7 @@
 """Judges a sweep's results for continuous integration."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from kernelsweep.analysis.cell_results import NOT_MEASURED, CellResults
@@ -42,14 +42,16 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
     """`due` has the keys of the checks and comparisons that a run would now measure."""
     judgement = Judgement()
     for cell in cells:
-        name = _named(cell)
-        faults = [f"{r.status}: {name}: {stage}: {r.reason}" for stage, r in cell.stages.items() if r.status in _FAULTS]
-        judgement.failures += faults[:1]
+        if stage := next((stage for stage, result in cell.stages.items() if result.status in _FAULTS), None):
+            fault = cell.stages[stage]
+            judgement.failures.append(f"{fault.status}: {_named(cell)}: {stage}: {fault.reason}")
         judgement.statuses[overall_status(cell)["status"]] += 1
-        for number, versus in enumerate(cell.entry["baselines"]):
-            if versus["gate_alpha"] and versus["key"]:
-                verdicts = _judge_comparison(judgement, cell, cells[versus["row"]], number, due)
-                judgement.verdicts[cell.entry["columns"]["experiment"]].update(verdicts)
+        baselines = cell.entry["baselines"]
+        gated = [number for number, versus in enumerate(baselines) if versus["gate_alpha"] and versus["key"]]
+        rows = {case: comparison_rows(cell, case) for case in cases_of(cell)} if gated else {}
+        for number in gated:
+            verdicts = _judge_comparison(judgement, cell, cells[baselines[number]["row"]], number, rows, due)
+            judgement.verdicts[cell.entry["columns"]["experiment"]].update(verdicts)
     if not judgement.failures:
         empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]
         judgement.failures += [f"not measured: no comparison of {name} has a verdict" for name in empty]
@@ -57,9 +59,14 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
 
 
 def _judge_comparison(
-    judgement: Judgement, cell: CellResults, baseline: CellResults, number: int, due: Set[str]
+    judgement: Judgement,
+    cell: CellResults,
+    baseline: CellResults,
+    number: int,
+    rows: Mapping[str, list[Row]],
+    due: Set[str],
 ) -> list[str]:
-    """Returns a verdict for each case of either arm."""
+    """`rows` has each case's row for each baseline. Returns a verdict for each case of either arm."""
     versus, comparison = cell.entry["baselines"][number], cell.comparisons[number]
     is_due = versus["key"] in due or _awaits_its_check(cell, due) or _awaits_its_check(baseline, due)
     if is_due or not comparison or not is_settled(comparison.blocks, *(versus[key] for key in Criterion._fields)):
@@ -69,10 +76,9 @@ def _judge_comparison(
     needed = fewest_blocks(gate_level(versus["alpha"], versus["gate_alpha"], max(1, len(comparison.blocks))))
     if versus["max_blocks"] < needed:
         judgement.notes.insert(0, f"Warning: no slowdown can fail this gate until max_blocks is at least {needed}.")
-    cases = cases_of(cell)
-    dropped = sorted({*cases_of(baseline)} - {*cases})
+    dropped = sorted(cases_of(baseline) - rows.keys())
     judgement.notes += [f"Warning: {_named(cell)}: no verdict: only the baseline reports '{case}'" for case in dropped]
-    verdicts = [_judge_case(judgement, _named(cell, case), comparison_rows(cell, case)[number]) for case in cases]
+    verdicts = [_judge_case(judgement, _named(cell, case), rows[case][number]) for case in rows]
     return verdicts + [_NO_VERDICT] * len(dropped)
 
 
