@@ -20,6 +20,7 @@ from kernelsweep.store.records import encode, read_records
 REPOSITORY = Path(__file__).parents[1]
 PROGRAMS = REPOSITORY / "tests" / "programs"
 DATA = REPOSITORY / "tests" / "data"
+KERNELSWEEP = (sys.executable, "-m", "kernelsweep.cli")
 TIMES = ("time_ns", "ncu_time_ns", "trace_time_ns", "speedup", "verdict")
 
 
@@ -79,18 +80,17 @@ class Project:
         return self.count_starts(self.snakemake_command(*arguments))
 
     def kernelsweep(self, *arguments):
-        return self.count_starts([sys.executable, "-m", "kernelsweep.cli", *arguments])
+        return self.count_starts([*KERNELSWEEP, *arguments])
 
     def gate(self, *arguments):
-        return self.call([sys.executable, "-m", "kernelsweep.cli", "gate", *arguments])
+        return self.call([*KERNELSWEEP, "gate", *arguments])
 
     @contextmanager
-    def sweeping(self, until, *arguments):
+    def sweeping(self, until):
         """The main job in the background, from the moment that a program logs the start `until`."""
         self.starts.write_text("")
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        command = self.snakemake_command(*arguments)
-        sweep = psutil.Popen(command, cwd=self.root, env=self.env, start_new_session=True, **quiet)
+        sweep = psutil.Popen(self.snakemake_command(), cwd=self.root, env=self.env, start_new_session=True, **quiet)
         family = [sweep]
         try:
             while until not in self.starts.read_text():
@@ -127,6 +127,11 @@ class Project:
         rows = [row for row in self.table() if all(row[name] == value for name, value in columns.items())]
         assert len(rows) == 1, rows
         return rows[0]
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
+    return subprocess.check_output(["git", *identity, *words], cwd=folder, text=True).strip()
 
 
 def has_no_time(row):

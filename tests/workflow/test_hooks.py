@@ -76,7 +76,7 @@ def test_a_before_that_outlives_a_sigkill_ends_before_after_starts(project):
 
 
 def test_if_before_fails_nothing_is_measured(project):
-    hooked(project, 1, before="echo no permission >&2; exit 3")
+    hooked(project, 1, before="echo no permission >&2; exit 3", defaults={"build": "touch {out}"})
     assert project.run() == {"before": 1, AFTER: 1}
     assert project.row()["status"] == "skipped"
     assert "the before hook, sh before.sh, exited with code 3: no permission" in project.output

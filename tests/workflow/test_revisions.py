@@ -8,6 +8,7 @@ import pytest
 
 from kernelsweep.errors import KernelsweepError
 from manual import examples
+from projects import git
 from studies import PATTERN
 
 PROGRAM = """
@@ -20,11 +21,6 @@ PROGRAM = """
       printf("time: %d us\\n", WORK);
     }
 """
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
-    return subprocess.check_output(["git", *identity, *words], cwd=folder, text=True).strip()
 
 
 def commit(folder):

@@ -1,15 +1,13 @@
 """One binary, an optimisation behind an environment variable, and each way in which such an A/B goes wrong."""
 
-import json
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from projects import Project, has_no_time
-from replayed_gpus import IDLE, READY, replay_gpus
+from replayed_gpus import IDLE, READY, replay_gpus, write_replay
 
 PROGRAM = f"{sys.executable} -S backend_ops.py"
 HOOKS = {"before": "sh governor.sh stop", "after": "sh governor.sh restore {state}"}
@@ -120,9 +118,7 @@ def test_ncu_at_idle_clocks_is_flagged_and_the_hooks_prevent_it(project):
     uuids = replay_gpus(project, IDLE)
     with_governor(project, "active")
     for state, stretch in (("active", IDLE), ("inactive", READY)):
-        Path(project.root.parent, f"replay-{state}.json").write_text(
-            json.dumps({"uuids": uuids, "stretches": [stretch]})
-        )
+        write_replay(project.root.parent / f"replay-{state}.json", uuids, [stretch])
     config = switched(project)
     config["kernels"]["ops"] |= {"device": "cuda", "profile": {"metrics": "dram__bytes.sum"}}
     config["experiments"]["fusion"] = {"matrix": {"kernel": "ops"}, "stages": "profile"}

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from projects import REPOSITORY
+from projects import REPOSITORY, git
 from studies import PATTERN, full_run, reporter_study
 
 COMPILER = """
@@ -116,19 +116,15 @@ def test_editing_a_figure_measures_nothing(compiled):
 
 
 def test_switching_branch_and_back_measures_nothing(compiled):
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        subprocess.run(["git", *identity, *arguments], cwd=compiled.root, check=True, capture_output=True)
-
-    git("init", "-b", "main")
-    git("add", "include", "a.c", "b.c")
-    git("commit", "-m", "first")
-    git("checkout", "-b", "tuned")
+    git(compiled.root, "init", "-b", "main")
+    git(compiled.root, "add", "include", "a.c", "b.c")
+    git(compiled.root, "commit", "-m", "first")
+    git(compiled.root, "checkout", "-b", "tuned")
     compiled.write("include/a_time.h", "#define TIME 50")
-    git("commit", "-am", "tune")
+    git(compiled.root, "commit", "-am", "tune")
     assert compiled.run() == {"build": 1, **full_run("a")}
     for branch, time_ns in (("main", 100_000), ("tuned", 50_000)):
-        git("checkout", branch)
+        git(compiled.root, "checkout", branch)
         assert compiled.run() == {}
         assert compiled.row(kernel="a")["time_ns"] == time_ns
     assert len(compiled.row(kernel="a")["commit"]) == 12
