@@ -1,4 +1,4 @@
-"""The faults of programs/faulty.cpp, each with the status and words that it must get."""
+"""The faults of programs/faulty.cpp and faulty.py, each with the status and words that it must get."""
 
 from projects import has_no_time
 
@@ -15,6 +15,23 @@ FAULTS = {
     "silent": ("failed", "no result line"),
     "too_exact": ("failed", "cannot check integers"),
 }
+PYTHON_FAULTS = {
+    **{name: FAULTS[name] for name in ("wrong", "partial", "input", "overruns", "remembers", "unsupported", "crash")},
+    "nan": ("wrong", "[512] is nan"),
+    "returns_wrong": ("wrong", "output values are wrong"),
+    "returns_short": ("wrong", "shape (1023,)"),
+    "returns_remembered": ("wrong", "second launch"),
+    "low_precision": ("failed", "Compute it in float64"),
+}
+
+
+def sweep_python_faults(project, modules, faults=PYTHON_FAULTS, **kernel):
+    project.add_program("faulty.py")
+    shared = {"run": "python3 faulty.py {module} {cells}", "batch": True, "check": {}, "timing": {"repeats": 1}}
+    matrix = {"kernel": "twice", "module": modules, "fault": ["writes", *faults, "returns"]}
+    project.configure({"kernels": {"twice": shared | kernel}, "experiments": {"faults": {"matrix": matrix}}})
+    project.run()
+    return project
 
 
 def faulty_config(**kernel):
@@ -33,8 +50,8 @@ def sweep_faults(project, **kernel):
     return project
 
 
-def assert_caught_by_the_check(row):
-    status, words = FAULTS[row["fault"]]
+def assert_caught_by_the_check(row, faults=FAULTS):
+    status, words = faults[row["fault"]]
     assert (row["status"], row["check_status"], row["timing_status"]) == (status, status, "skipped"), row
     assert words in row["reason"], row
     assert has_no_time(row), row

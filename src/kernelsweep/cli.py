@@ -1,8 +1,9 @@
-"""The `kernelsweep` command."""
+"""The `kernelsweep` command. Each subcommand's code is imported when it runs, so that Snakemake starts sooner."""
 
 import argparse
 import json
 import os
+import signal
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -13,42 +14,85 @@ from kernelsweep.errors import KernelsweepError
 
 # How `kernelsweep rerun` tells the workflow which cells to measure again.
 RERUN_VARIABLE = "KERNELSWEEP_RERUN"
+_FORMATS = ("ncu", "cupti-log", "matrix", "gbench", "nvbench", "test-backend-ops", "csv")
 
 
 def main() -> None:
+    parser = _parser()
+    arguments, for_snakemake = parser.parse_known_args()
+    if arguments.command == "rerun":
+        os.environ[RERUN_VARIABLE] = json.dumps(_by_axis(arguments.selection))
+    if arguments.command in ("run", "rerun"):
+        _run_snakemake(for_snakemake)
+    try:
+        {"gate": _gate, "read": _read, "timeline": _timeline}[arguments.command](parser.parse_args())
+    except KernelsweepError as error:
+        print(f"kernelsweep: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kernelsweep", description="Build, check, time, profile and trace kernels.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("run", add_help=False, help="run the workflow here; takes Snakemake's arguments")
     rerun = commands.add_parser("rerun", help="measure the matching cells again")
-    rerun.add_argument("selection", nargs="*", metavar="AXIS=VALUE", help="without any, every cell")
+    rerun.add_argument("selection", nargs="*", type=_choice, metavar="AXIS=VALUE", help="without any, every cell")
     gate = commands.add_parser("gate", help="exit with 1 if a cell went wrong, or a gated experiment got slower")
     gate.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: the config of the last run")
-    arguments, for_snakemake = parser.parse_known_args()
-    if arguments.command == "gate":
-        _gate(parser.parse_args().configfile)
-    if arguments.command == "rerun":
-        selection = defaultdict(list)
-        for item in arguments.selection:
-            axis, equals, value = item.partition("=")
-            if not equals:
-                rerun.error(f"'{item}' is not AXIS=VALUE, such as kernel=rowsplit")
-            selection[axis].append(value)
-        os.environ[RERUN_VARIABLE] = json.dumps(selection)
-    _run_snakemake(for_snakemake)
+    read = commands.add_parser("read", help="print as CSV what kernelsweep sees in a tool's output or a matrix file")
+    read.add_argument("file", type=Path)
+    read.add_argument("--format", choices=_FORMATS, help="default: told from the content")
+    read.add_argument("--unit", choices=("ns", "us", "ms", "s"), help="for a table of times that names none")
+    read.add_argument("--value", metavar="COLUMN", help="the column of a table that has the times")
+    read.add_argument("--case", nargs="*", metavar="COLUMN", help="the columns of a table that name a case")
+    timeline = commands.add_parser("timeline", help="write one cell's trace as a file that Perfetto opens")
+    timeline.add_argument("selection", nargs="*", type=_choice, metavar="AXIS=VALUE", help="must leave one cell")
+    timeline.add_argument(
+        "-o", "--output", type=Path, default=Path("results/timeline.json"), help="default: %(default)s"
+    )
+    return parser
 
 
-def _gate(config_files: list[Path]) -> NoReturn:
-    # Here, so that the other commands start Snakemake without loading the planner and pyarrow first.
+def _choice(item: str) -> tuple[str, str]:
+    axis, equals, value = item.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"'{item}' is not AXIS=VALUE, such as kernel=rowsplit")
+    return axis, value
+
+
+def _by_axis(choices: list[tuple[str, str]]) -> dict[str, list[str]]:
+    selection = defaultdict(list)
+    for axis, value in choices:
+        selection[axis].append(value)
+    return selection
+
+
+def _gate(arguments: argparse.Namespace) -> None:
     from kernelsweep.gate_command import run_gate
 
-    try:
-        judgement = run_gate(Path.cwd(), config_files)
-    except KernelsweepError as error:
-        print(f"kernelsweep: {error}", file=sys.stderr)
-        sys.exit(2)
-    sys.stdout.buffer.write(f"{judgement}\n".encode(errors="replace"))
+    judgement = run_gate(Path.cwd(), arguments.configfile)
+    _say(str(judgement))
     sys.exit(1 if judgement.failures else 0)
+
+
+def _read(arguments: argparse.Namespace) -> None:
+    from kernelsweep.read_command import run_read
+
+    # End quietly under `| head`.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    columns = {name: value for name in ("value", "case") if (value := getattr(arguments, name)) is not None}
+    run_read(arguments.file, arguments.format, arguments.unit, columns)
+
+
+def _timeline(arguments: argparse.Namespace) -> None:
+    from kernelsweep.timeline_command import run_timeline
+
+    _say(run_timeline(Path.cwd(), _by_axis(arguments.selection), arguments.output))
+
+
+def _say(text: str) -> None:
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
 
 
 def _run_snakemake(arguments: list[str]) -> NoReturn:

@@ -34,7 +34,9 @@ rule summary:
         "results/comparisons.parquet",
         "results/samples.parquet",
         "results/launches.parquet",
+        "results/advice.parquet",
         "results/activities.parquet",
+        "results/categories.parquet",
     log:
         "results/logs/summary.log",
     conda:

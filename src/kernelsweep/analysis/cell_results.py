@@ -1,6 +1,6 @@
 """Joins a planned cell with its results, and hides every time that a failed build or check puts in doubt."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelsweep.analysis.parts import Result, Results
@@ -18,6 +18,10 @@ class CellResults:
     stages: dict[str, Result] = field(default_factory=dict)
     # For each baseline, in order, the comparison that may be shown, or None.
     comparisons: list[Result | None] = field(default_factory=list)
+    # Under the ncu timer, which has no blocks, each baseline's own profile instead.
+    profiled_baselines: list[Result | None] = field(default_factory=list)
+    # The rows of the trace's time by category.
+    categories: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def first_problem(self) -> tuple[str, Result] | None:
@@ -35,14 +39,12 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
     for cell in cells:
         for versus in cell.entry["baselines"]:
             own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
-            is_usable = (
-                own
-                and comparison
-                and cells[versus["row"]].measured("timing")
-                # The cell may since have been timed alone, under another compiler or driver.
-                and not any_differs(comparison.tools, own.tools)
-            )
+            baseline = cells[versus["row"]].measured("timing")
+            # The cell may since have been timed alone, under another compiler or driver.
+            is_usable = own and baseline and comparison and not any_differs(comparison.tools, own.tools)
             cell.comparisons.append(comparison if is_usable else None)
+            is_alike = cell.entry["timer"] == "ncu" and own and baseline and not any_differs(baseline.tools, own.tools)
+            cell.profiled_baselines.append(baseline if is_alike else None)
     return cells
 
 
@@ -51,7 +53,8 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
     if build := _build_result(entry, results):
         stages["build"] = build
     for stage in (stage for stage in RUN_STAGES if stage in entry["stages"]):
-        key = entry["runs"].get(stage)
+        source = "profile" if (stage, entry["timer"]) == ("timing", "ncu") else stage
+        key = entry["runs"].get(source)
         blocker = next((s for s in ("build", "check") if s in stages and stages[s].status in WENT_WRONG), None)
         if stage == "check" and key is None:
             stages[stage] = Result("unchecked")
@@ -60,8 +63,11 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
         else:
             notices = (results.notices.get(k) for k in (key, entry["build"], entry["generator"]))
             earlier = stages["check"].reason if "check" in stages else None
-            reason = entry["unavailable"].get(stage) or next(filter(None, notices), earlier or NOT_MEASURED)
+            reason = entry["unavailable"].get(source) or next(filter(None, notices), earlier or NOT_MEASURED)
             stages[stage] = results.newest.get(key) or Result("skipped", reason)
+        if source != stage and (profile := stages[stage]).status == "ok":
+            timing = {"times": {"": profile.figures["ncu_time_ns"]}, "cache": None, "calls": profile.figures["calls"]}
+            stages[stage] = replace(profile, figures=timing)
     return stages
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from kernelsweep.analysis import roofline
 from kernelsweep.analysis.arrow_types import FLAG, REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.config.scalars import as_text
@@ -31,12 +32,21 @@ SUMMARY: dict[str, Any] = {
     "trace_time_ns": REAL,
     "calls": WHOLE,
     **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), REAL),
-    **dict.fromkeys(("trace_kernel_ns", "trace_copy_bytes"), REAL),
+    **dict.fromkeys(("trace_kernel_ns", "trace_copy_ns", "trace_memset_ns", "trace_allocation_ns"), REAL),
+    **dict.fromkeys(("trace_copy_bytes", "trace_migrated_bytes", "trace_page_faults"), REAL),
+    **dict.fromkeys(("trace_processes", "ncu_processes", *roofline.COLUMNS), REAL),
+    **dict.fromkeys(("ncu_advice", "ncu_report"), TEXT),
     **dict.fromkeys(RESOURCES, WHOLE),
     **dict.fromkeys(("gpu_name", "gpu_uuid", "driver", "host", "cpu"), TEXT),
     **dict.fromkeys(("ncu_version", "cupti_version", "tools", "commit"), TEXT),
     "measured_at": pa.timestamp("ms", tz="UTC"),
 }
+ADVICE = {
+    "launch": WHOLE,
+    **dict.fromkeys(("kernel_name", "section", "rule", "level", "text"), TEXT),
+    "estimated_speedup_pct": REAL,
+}
+CATEGORIES = {"category": TEXT, **dict.fromkeys(("time_ns", "exclusive_ns", "sum_ns", "count", "bytes"), REAL)}
 
 
 def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
@@ -46,7 +56,7 @@ def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 
 def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
-    """Columns beyond `types` are ncu's metrics."""
+    """Columns beyond `types` are ncu's metrics and the user's categories."""
     metrics = sorted({name for row in rows for name in row.keys() - types.keys()})
     return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, REAL)}))
 

@@ -10,30 +10,40 @@ import pyarrow.parquet as pq
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.columns import beside_identity
 from kernelsweep.analysis.parts import DETAIL_COLUMNS, Result, details_schema
+from kernelsweep.analysis.reductions import Row
 from kernelsweep.store import layout
 
 
-def detail_table(
-    root: Path, batches: Sequence[str], stage: str, cells: Sequence[CellResults], identity: pa.Table
-) -> pa.Table:
-    parts = [pq.ParquetFile(root / layout.details_part(b)).read() for b in batches if b.startswith(f"{stage}/")]
-    # A part that an earlier version wrote may lack columns.
-    details = pa.concat_tables([details_schema(stage).empty_table(), *parts], promote_options="default")
-    rows_of = defaultdict(list)
-    for row, record in enumerate(zip(details["key"].to_pylist(), details["created_ns"].to_pylist(), strict=True)):
-        rows_of[record].append(row)
+class Details:
+    """One stage's detailed rows."""
 
-    rows, owners, baselines = [], [], []
-    for number, cell in enumerate(cells):
-        for baseline, result in _shown(cell, stage):
-            found = rows_of[result.key, result.created_ns]
-            rows += found
-            owners += [number] * len(found)
-            baselines += [baseline] * len(found)
-    table = details.take(pa.array(rows, pa.int64())).select(list(DETAIL_COLUMNS[stage]))
-    if stage == "timing":
-        table = table.add_column(0, "baseline", pa.array(baselines, pa.string()))
-    return beside_identity(identity, owners, table)
+    def __init__(self, root: Path, batches: Sequence[str], stage: str) -> None:
+        self._stage = stage
+        parts = [pq.ParquetFile(root / layout.details_part(b)).read() for b in batches if b.startswith(f"{stage}/")]
+        # A part that an earlier version wrote may lack columns.
+        self._all = pa.concat_tables([details_schema(stage).empty_table(), *parts], promote_options="default")
+        self._rows_of = defaultdict(list)
+        for row, record in enumerate(zip(*(self._all[n].to_pylist() for n in ("key", "created_ns")), strict=True)):
+            self._rows_of[record].append(row)
+
+    def of(self, result: Result) -> list[Row]:
+        """A record's rows are adjacent."""
+        numbers = self._rows_of[result.key, result.created_ns]
+        rows: list[Row] = self._all.slice(numbers[0], len(numbers)).to_pylist()
+        return rows
+
+    def table(self, cells: Sequence[CellResults], identity: pa.Table) -> pa.Table:
+        rows, owners, baselines = [], [], []
+        for number, cell in enumerate(cells):
+            for baseline, result in _shown(cell, self._stage):
+                found = self._rows_of[result.key, result.created_ns]
+                rows += found
+                owners += [number] * len(found)
+                baselines += [baseline] * len(found)
+        table = self._all.take(pa.array(rows, pa.int64())).select(list(DETAIL_COLUMNS[self._stage]))
+        if self._stage == "timing":
+            table = table.add_column(0, "baseline", pa.array(baselines, pa.string()))
+        return beside_identity(identity, owners, table)
 
 
 def _shown(cell: CellResults, stage: str) -> Iterator[tuple[str | None, Result]]:

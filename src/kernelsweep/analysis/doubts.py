@@ -3,6 +3,11 @@
 from kernelsweep.analysis.parts import Result
 from kernelsweep.analysis.reductions import Row
 
+_OWN_CLIENT = (
+    "the program has a CUPTI client of its own, which may have switched records off. "
+    "To read its log instead, set trace: {format: cupti-log}"
+)
+
 
 def comparison_doubts(versus: Row, comparison: Result | None, case: str) -> list[str]:
     doubts = []
@@ -17,4 +22,6 @@ def doubt_columns(doubts: list[str], measurements: list[tuple[str, Result | None
     """`disturbed` is null where there were no readings."""
     watched = [(stage, r.figures["disturbances"]) for stage, r in measurements if r and "disturbances" in r.figures]
     disturbed = [f"disturbed {stage}: the GPU was {' and '.join(causes)}" for stage, causes in watched if causes]
-    return {"disturbed": bool(disturbed) if watched else None, "warning": "; ".join([*doubts, *disturbed]) or None}
+    own_client = [_OWN_CLIENT] * any(result and "own_client" in result.figures for _, result in measurements)
+    warning = "; ".join([*doubts, *own_client, *disturbed])
+    return {"disturbed": bool(disturbed) if watched else None, "warning": warning or None}

@@ -23,9 +23,9 @@ DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(("start_sm_clock_mhz", "start_temperature_c", "sm_clock_mhz", "memory_clock_mhz"), WHOLE)
     | {"temperature_c": WHOLE, "power_w": REAL, "throttle_reasons": WHOLE, "other_processes": WHOLE, "disturbed": FLAG},
     "profile": {"call": WHOLE, "launch": WHOLE, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
-    | {"metric": TEXT, "unit": TEXT, "value": REAL},
+    | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": WHOLE},
     "trace": {"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE}
-    | {"stream": WHOLE, "bytes": WHOLE},
+    | dict.fromkeys(("stream", "bytes", "faults", "process", "thread", "device", "graph", "correlation"), WHOLE),
 }
 
 

@@ -2,17 +2,21 @@
 
 import json
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.analysis import columns
 from kernelsweep.analysis.cell_results import CellResults, join_results
-from kernelsweep.analysis.details import detail_table
+from kernelsweep.analysis.details import Details
 from kernelsweep.analysis.overview import Line, overview
 from kernelsweep.analysis.parts import Results
+from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, log_path, summary_row
+from kernelsweep.analysis.trace_figures import categories_from_rows
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 
@@ -25,23 +29,46 @@ def write_summary(root: Path) -> None:
     cells = join_results(plan["cells"], Results.from_parts(root, batches))
     identity = columns.identity_table(plan["cells"])
 
-    lines, owners, comparisons, compared = [], [], [], []
+    details = {stage: Details(root, batches, stage) for stage in _DETAIL_TABLES.values()}
+    for cell in cells:
+        cell.categories = _categories(cell, details["trace"])
+
+    lines, owners, comparisons = [], [], []
     for number, cell in enumerate(cells):
+        comparisons.append(own := list[Row]())
         for case in cases_of(cell):
             rows = comparison_rows(cell, case)
             lines.append(Line(cell, summary_row(cell, case, rows)))
             owners.append(number)
-            comparisons += rows
-            compared += [number] * len(rows)
+            own += rows
 
     _write_logs(root, cells)
     for name, stage in _DETAIL_TABLES.items():
-        _write(root, name, detail_table(root, batches, stage, cells, identity))
-    table = columns.typed_table(comparisons, columns.COMPARISONS)
-    _write(root, "comparisons", columns.beside_identity(identity, compared, table))
+        _write(root, name, details[stage].table(cells, identity))
+    _write(root, "advice", _by_cell(identity, [*map(_advice, cells)], columns.ADVICE))
+    _write(root, "categories", _by_cell(identity, [cell.categories for cell in cells], columns.CATEGORIES))
+    _write(root, "comparisons", _by_cell(identity, comparisons, columns.COMPARISONS))
     write_atomically(root / layout.OVERVIEW, overview(cells, lines).encode(errors="replace"))
     table = columns.typed_table([line.row for line in lines], columns.SUMMARY)
     _write(root, "summary", columns.beside_identity(identity, owners, table))
+
+
+def _categories(cell: CellResults, activities: Details) -> list[Row]:
+    if not (trace := cell.measured("trace")):
+        return []
+    # A part that an earlier version wrote has none.
+    if cell.entry["categories"] or "categories" not in trace.figures:
+        return categories_from_rows(activities.of(trace), trace.figures, cell.entry["categories"])
+    return list(trace.figures["categories"])
+
+
+def _advice(cell: CellResults) -> list[Row]:
+    return list(profile.figures.get("advice", [])) if (profile := cell.measured("profile")) else []
+
+
+def _by_cell(identity: pa.Table, rows: Sequence[list[Row]], types: Mapping[str, Any]) -> pa.Table:
+    owners = [number for number, own in enumerate(rows) for _ in own]
+    return columns.beside_identity(identity, owners, columns.typed_table([row for own in rows for row in own], types))
 
 
 def _write(root: Path, name: str, table: pa.Table) -> None:

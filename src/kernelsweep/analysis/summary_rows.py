@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
 from kernelsweep.analysis.parts import Result
-from kernelsweep.analysis.reductions import Row
+from kernelsweep.analysis.reductions import NOT_COLUMNS, Row
 from kernelsweep.stats.sequential import PairedTest
 from kernelsweep.store import layout
 
@@ -17,16 +17,22 @@ def cases_of(cell: CellResults) -> list[str]:
 
 
 def comparison_rows(cell: CellResults, case: str) -> list[Row]:
-    """One for each baseline. Both times come from the same blocks."""
+    """One for each baseline. Both times come from the same blocks, unless the timer is ncu."""
     timing = cell.measured("timing")
     time_ns = timing.figures["times"].get(case) if timing else None
     rows = []
-    for versus, comparison in zip(cell.entry["baselines"], cell.comparisons, strict=True):
+    baselines = zip(cell.entry["baselines"], cell.comparisons, cell.profiled_baselines, strict=True)
+    for versus, comparison, profiled in baselines:
         row = {"case": case or None, "baseline": versus["label"], "time_ns": time_ns}
         if time_ns and versus["key"] is None:
             row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
         elif time_ns and comparison and case in comparison.blocks:
             row |= _tested(comparison, case, versus)
+        elif time_ns and profiled:
+            row |= {
+                "baseline_time_ns": profiled.figures["times"][""],
+                "speedup": profiled.figures["times"][""] / time_ns,
+            }
         doubts = comparison_doubts(versus, comparison, case)
         rows.append(row | doubt_columns(doubts, [("timing", comparison or timing)]))
     return rows
@@ -48,8 +54,10 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
     # A profile or trace covers the whole process, and would be wrong beside any one of several cases.
     for stage in ("profile", "trace") if not timing or len(timing.figures["times"]) == 1 else ():
         if result := cell.measured(stage):
-            row |= {name: figure for name, figure in result.figures.items() if name != "disturbances"}
+            row |= {name: figure for name, figure in result.figures.items() if name not in NOT_COLUMNS}
             measurements.append((stage, result))
+            own = dict(cell.entry["categories"]) if stage == "trace" else {}
+            row |= {f"trace_category_{c['category']}_ns": c["time_ns"] for c in cell.categories if c["category"] in own}
     pairs = zip(cell.entry["baselines"], cell.comparisons, strict=True)
     return row | doubt_columns([doubt for pair in pairs for doubt in comparison_doubts(*pair, case)], measurements)
 

@@ -50,6 +50,14 @@ def _words(text: str) -> str:
     return text
 
 
+def _switch_or_command(value: Any) -> bool | str:
+    if isinstance(scalar(value), bool):
+        return bool(value)
+    if as_text(value).lower() in ("yes", "no", "on", "off", "0", "1"):
+        raise ValueError("expected true, false or a command.")
+    return validate_command(as_text(value))
+
+
 def _variable_name(name: str) -> str:
     if not name or "=" in name:
         raise ValueError("an environment variable's name cannot be empty or hold '='.")
@@ -65,5 +73,6 @@ Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Template]
 # Pydantic's own float would drop the spelling that the user wrote.
 AnyScalar = Annotated[Scalar, PlainValidator(scalar, json_schema_input_type=Scalar)]
 AnyValue = Annotated[Value, PlainValidator(_value, json_schema_input_type=Value)]
+SwitchOrCommand = Annotated[bool | str, PlainValidator(_switch_or_command, json_schema_input_type=bool | str)]
 OneOrMore = Annotated[list[T], BeforeValidator(listed)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

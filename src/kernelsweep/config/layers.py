@@ -8,8 +8,8 @@ from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Tim
 
 Block = TypeVar("Block", bound=RunSettings)
 
-_MERGED = ("vars", "env", "build_env")
-_ADDED = ("require", "forbid", "unsupported")
+_MERGED = ("vars", "env", "build_env", "categories")
+_ADDED = ("require", "forbid", "unsupported", "packages")
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 # No real argument holds a NUL, so a mark cannot be mistaken for a user's text.
-ROOT, OUT, SCRATCH, CELLS, DATASET, HARNESS = (
-    f"\0{name}\0" for name in ("project", "out", "scratch", "cells", "dataset", "harness")
-)
+_ALL = [f"\0{name}\0" for name in ("project", "out", "scratch", "cells", "dataset", "harness", "cache")]
+ROOT, OUT, SCRATCH, CELLS, DATASET, HARNESS, CACHE = _ALL
 _MARK = re.compile("\0([a-z]+)\0")
 _LIST = re.compile("\0<(.*?)\0>", re.DOTALL)
 _SEPARATOR = "\0,"
@@ -28,4 +27,4 @@ def fill_marks(text: str, paths: Mapping[str, str]) -> str:
 
 
 def show_marks(text: str) -> str:
-    return fill_marks(text, {m: f"{{{m[1:-1]}}}" for m in (ROOT, OUT, SCRATCH, CELLS, DATASET, HARNESS)})
+    return fill_marks(text, {m: f"{{{m[1:-1]}}}" for m in _ALL})

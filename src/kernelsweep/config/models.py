@@ -1,7 +1,7 @@
 """The config's keys, types and defaults. The JSON schema is generated from these models."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -13,6 +13,7 @@ from kernelsweep.config.fields import (
     OneOrMore,
     Regex,
     Seconds,
+    SwitchOrCommand,
     Template,
     Text,
     Words,
@@ -21,6 +22,7 @@ from kernelsweep.config.fields import (
 )
 from kernelsweep.config.templates import names_in_command
 from kernelsweep.errors import suggestion
+from kernelsweep.formats import ncu_metrics
 from kernelsweep.formats.units import NANOSECONDS
 
 StageName = Literal["build", "check", "timing", "profile", "trace"]
@@ -34,8 +36,6 @@ class UnknownKey(ValueError):
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
-    # Names that are set aside. Ignoring one would measure something other than what was asked for.
-    unavailable: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -43,8 +43,6 @@ class Model(BaseModel):
         if data is None:
             return {}
         for key in data if isinstance(data, dict) else ():
-            if key in cls.unavailable:
-                raise UnknownKey(key, "this version of kernelsweep does not support the key. Remove it.")
             if key not in cls.model_fields:
                 raise UnknownKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
         return data
@@ -78,13 +76,18 @@ class RunSettings(Model):
     forbid: OneOrMore[Regex] = []
     unsupported: OneOrMore[Regex] = []
     region: Region = Region()
+    ignore_kernels: OneOrMore[Regex] = []
     batch: bool = False
     gpu_count: int = Field(default=1, ge=1)
+    processes: int = Field(default=1, ge=1)
+    prime: SwitchOrCommand = False
+    packages: OneOrMore[Text] = []
 
 
 class Check(RunSettings):
-    unavailable = ("sanitizer",)
     exit_code: bool = False
+    sanitizer: Literal["memcheck", "racecheck", "initcheck", "synccheck"] | None = None
+    shared: bool = False
 
 
 class CsvColumns(Model):
@@ -94,7 +97,7 @@ class CsvColumns(Model):
 
 
 class Timing(RunSettings):
-    timer: Literal["cupti", "output", "wall"] | None = None
+    timer: Literal["cupti", "output", "wall", "ncu"] | None = None
     pattern: Regex | None = None
     format: Literal["gbench", "nvbench", "test-backend-ops", "csv"] | None = None
     file: Template | None = None
@@ -119,21 +122,29 @@ class Timing(RunSettings):
 
 
 class Profile(RunSettings):
-    metrics: OneOrMore[Text] = [
-        "dram__bytes.sum",
-        "dram__throughput.avg.pct_of_peak_sustained_elapsed",
-        "sm__throughput.avg.pct_of_peak_sustained_elapsed",
-        "sm__warps_active.avg.pct_of_peak_sustained_active",
-    ]
+    metrics: OneOrMore[Text] = [*ncu_metrics.DEFAULTS]
+    roofline: bool | None = None
+    set: Text | None = None
+    sections: OneOrMore[Text] = []
+    launch_skip: int = Field(default=0, ge=0)
+    launch_count: int | None = Field(default=None, ge=1)
     cache_control: Literal["all", "none"] = "all"
+    clock_control: Literal["none", "base"] = "none"
+    replay: Literal["kernel", "application"] | None = None
+    children: bool = True
+    keep_report: bool = False
+    import_sources: bool = False
+    ncu: Template | None = None
+    extra_args: Command | None = None
 
 
 class Trace(RunSettings):
-    unavailable = ("format",)
+    format: Literal["cupti-log"] | None = None
+    file: Template | None = None
+    categories: dict[Text, Regex] = {}
 
 
 class Settings(RunSettings):
-    unavailable = ("processes",)
     device: Literal["cuda", "cpu"] = "cuda"
     sources: OneOrMore[Template] = []
     build: OneOrMore[Command] = []

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.text import reports_with
+from kernelsweep.formats.text import benchmark_reports
 from kernelsweep.formats.timings import NoTiming, Timings
 
 # Before version 1.5, only its name marks an aggregate.
@@ -13,7 +13,7 @@ _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
 
 
 def read_gbench(text: str) -> Timings:
-    if not (reports := reports_with("benchmarks", text)):
+    if not (reports := benchmark_reports(text)):
         raise NoTiming("there is no Google Benchmark JSON. Add --benchmark_format=json, and check any filter")
     timings, medians = Timings(), []
     families: dict[str, set[object]] = defaultdict(set)

@@ -1,77 +1,138 @@
-"""The raw page of ncu's CSV output, as printed with `--print-units base` under LC_ALL=C."""
+"""ncu's details, raw and summary pages as CSV, which may stand among other output or have been saved again."""
 
 import csv
-import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.ncu_launches import Advice, Launch, Printed
 
-DURATION = "gpu__time_duration.sum"
+_HEADER = re.compile(r'("?)(?:ID|Process ID|Domain)\1 *([,;\t])(?=.*Kernel Name)')
+_RANGE = re.compile(r'<default domain>:(.*?)(?::[^:"]*){6}"')
+_NOT_A_METRIC = re.compile(r"|ID|Context|Stream|Device|CC|.*[ :].*")
+_MOST_INVOCATIONS = 10**7
 
-_RANGE = re.compile(r'"<default domain>:(.*?)(?::[^:"]*){6}"')
-_NUMBER = re.compile(r"-?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-
-
-@dataclass
-class Launch:
-    process: int
-    kernel: str
-    grid: str
-    block: str
-    ranges: list[str]
-    # None where ncu printed no number, as it does for a metric that does not exist.
-    metrics: dict[str, float | None]
+Row = dict[str, str]
 
 
-@dataclass
-class RawPage:
-    launches: list[Launch]
-    units: dict[str, str]
+class _Table(NamedTuple):
+    names: list[str]
+    delimiter: str
+    # What its rows start with, and a program's own lines do not.
+    row_start: re.Pattern[str]
+    rows: list[Row]
 
 
-def read_raw_page(log: str) -> RawPage:
-    lines = log.removeprefix("\ufeff").splitlines()
-    if errors := error_lines(log):
-        raise UnusableOutput(f"ncu: {errors[0]}")
-    start = next((number for number, line in enumerate(lines) if line.startswith('"ID",')), None)
-    if start is None:
-        raise UnusableOutput(_why_no_table(lines))
-    header, *rows = csv.reader(line for line in lines[start:] if line.startswith('"'))
-    if "Metric Name" in header or not {"Process ID", "Kernel Name"} <= set(header):
-        raise UnusableOutput("ncu's table is not its raw page")
-    if len(rows) < 2 or rows[0][0] or any(len(row) != len(header) for row in rows):
-        raise UnusableOutput("ncu's table is cut off")
-    units = {name: unit for name, unit in zip(header, rows[0], strict=True) if "__" in name}
-    if units.get(DURATION, "ns") not in ("ns", "nsecond"):
-        raise UnusableOutput(f"ncu printed durations in '{units[DURATION]}' and not in base units")
-    return RawPage([_launch(dict(zip(header, row, strict=True)), units) for row in rows[1:]], units)
+def has_table(text: str) -> bool:
+    return bool(_HEADER.search(text))
 
 
-def error_lines(log: str) -> list[str]:
-    return re.findall(r"^==ERROR== *(.*\S)", log, re.MULTILINE)
+def launches_in_tables(lines: Sequence[str]) -> list[Launch]:
+    launches = []
+    for table in _tables(iter(lines)):
+        launches += _by_row(table) if "Metric Name" in table.names else _by_column(table)
+    return launches
 
 
-def _launch(row: dict[str, str], units: dict[str, str]) -> Launch:
-    if not row["Process ID"].isdecimal():
+def _tables(lines: Iterator[str]) -> list[_Table]:
+    """Several, where runs were appended to one file."""
+    tables: list[_Table] = []
+    for line in lines:
+        if header := _HEADER.search(line) if "Kernel Name" in line else None:
+            quote, delimiter = header[1], header[2]
+            names = _fields(line[header.start() :], delimiter)
+            first = '[^"]*' if names[0] == "Domain" else "[0-9]*"
+            row_start = re.compile(rf' *"{first}("{delimiter}|"?$)' if quote else rf" *{first} *{delimiter}")
+            tables.append(_Table(names, delimiter, row_start, []))
+        elif tables and (table := tables[-1]).row_start.match(line):
+            # A rule's text may run over several lines.
+            while line.count('"') % 2:
+                if (following := next(lines, None)) is None:
+                    raise UnusableOutput("ncu's table is cut off")
+                line += f" {following}"
+            if any(fields := _fields(line, table.delimiter)):
+                table.rows.append(_row(table.names, fields, line))
+    return tables
+
+
+def _row(names: list[str], fields: list[str], line: str) -> Row:
+    # A metric's row stops before the columns of rules.
+    needed = names.index("Metric Value") + 1 if "Metric Value" in names else len(names)
+    if len(fields) < needed or any(fields[len(names) :]):
+        raise UnusableOutput(
+            f"ncu's table is cut off or damaged: {line[:120]!r} has {len(fields)} fields, not {needed}"
+        )
+    return dict.fromkeys(names, "") | dict(zip(names, fields, strict=False))
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    try:
+        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error as error:
+        raise UnusableOutput(f"ncu's table is damaged at {line[:60]!r}: {error}") from None
+
+
+def _by_row(table: _Table) -> list[Launch]:
+    """The details and summary pages."""
+    value = "Average" if "Invocations" in table.names else "Metric Value"
+    if missing := {value, "Metric Unit"} - {*table.names}:
+        raise UnusableOutput(f"ncu's table is cut off, or lacks the column {min(missing)}")
+    identity = [name for name in table.names[: table.names.index("Metric Name")] if not name.startswith(("Sec", "Bod"))]
+    launches: dict[tuple[str, ...], Launch] = {}
+    for row in table.rows:
+        if (key := tuple(row[name] for name in identity)) not in launches:
+            launches[key] = _launch(row)
+        section = row.get("Section Name", "")
+        if row.get("Rule Name") and row["Metric Name"]:
+            raise UnusableOutput(f"the value of {row['Metric Name']} runs over two fields. Quote values with a comma")
+        if row.get("Rule Name"):
+            launches[key].advice.append(_advice(section, row))
+        elif row["Metric Name"]:
+            launches[key].printed.append(Printed(row["Metric Name"], row["Metric Unit"], row[value], section))
+    return [*launches.values()]
+
+
+def _by_column(table: _Table) -> list[Launch]:
+    """The raw page. Its first row has the units."""
+    metrics = [name for name in table.names if not _NOT_A_METRIC.fullmatch(name)]
+    units = dict.fromkeys(metrics, "")
+    launches = []
+    for row in table.rows:
+        if not (row[table.names[0]] or row.get("Kernel Name")):
+            units = row
+        else:
+            launches.append(_launch(row))
+            launches[-1].printed = [Printed(name, units[name], row[name]) for name in metrics]
+    return launches
+
+
+def _launch(row: Row) -> Launch:
+    if not row.get("Kernel Name"):
         raise UnusableOutput("ncu's table has a row that is not a launch")
-    ranges = " ".join(text for column, text in row.items() if "_Range:" in column)
+    average_of = _whole(row, "Invocations")
+    if average_of is not None and not 0 < average_of <= _MOST_INVOCATIONS:
+        raise UnusableOutput(f"ncu's table claims {average_of} invocations")
     return Launch(
-        process=int(row["Process ID"]),
+        process=_whole(row, "Process ID"),
         kernel=row["Kernel Name"],
         grid=row.get("Grid Size", ""),
         block=row.get("Block Size", ""),
-        ranges=_RANGE.findall(ranges),
-        metrics={name: _number(row[name]) for name in units},
+        stream=row.get("Stream", ""),
+        ranges=_RANGE.findall(" ".join(text for column, text in row.items() if "_Range:" in column)),
+        average_of=average_of,
     )
 
 
-def _number(text: str) -> float | None:
-    value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
-    return value if math.isfinite(value) else None
+def _whole(row: Row, column: str) -> int | None:
+    if column not in row:
+        return None
+    if not re.fullmatch(r"[0-9]{1,12}([., \u00a0\u202f][0-9]{3}){0,3}", row[column]):
+        raise UnusableOutput(f"ncu's table has '{row[column]}' in its column {column}")
+    return int(re.sub("[^0-9]", "", row[column]))
 
 
-def _why_no_table(lines: list[str]) -> str:
-    available = [match[1] for line in lines if (match := re.fullmatch(r"\d+\. (.+)", line.strip()))]
-    launched = f". The program launches: {', '.join(available[:12])}" if available else ""
-    return f"ncu profiled no kernel in the region{launched}"
+def _advice(section: str, row: Row) -> Advice:
+    speedup = re.fullmatch(r"[0-9]+([.,][0-9]+)?", row.get("Estimated Speedup", ""))
+    percent = float(speedup[0].replace(",", ".")) if speedup else None
+    return Advice(section, row["Rule Name"], row.get("Rule Type", ""), row.get("Rule Description", ""), percent)

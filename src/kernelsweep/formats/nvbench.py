@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kernelsweep.formats.text import reports_with
+from kernelsweep.formats.text import benchmark_reports
 from kernelsweep.formats.timings import NoTiming, Timings
 
 # In order of preference. The others mark the case's name, so that two timers never meet in one ratio.
@@ -18,7 +18,7 @@ _MEANS = {
 
 
 def read_nvbench(text: str) -> Timings:
-    if not (reports := reports_with("benchmarks", text)):
+    if not (reports := benchmark_reports(text)):
         raise NoTiming("there is no nvbench JSON. Add --json {scratch}/report.json")
     states = [
         (benchmark["name"], name, state)

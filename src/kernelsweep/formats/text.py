@@ -11,13 +11,24 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
 def plain_text(output: bytes | bytearray) -> str:
-    is_utf16 = output.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = output.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    return _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _COLOUR.sub("", output.decode(_encoding(output), errors="replace")).replace("\r\n", "\n")
 
 
-def reports_with(key: str, text: str) -> list[dict[str, Any]]:
-    """The JSON objects that have this key. A wrapper script may have run the program more than once."""
+def lines_of(text: str) -> list[str]:
+    """Unlike `splitlines`, it keeps names whole that hold a form feed or the like."""
+    return re.split(r"\r*\n|\r", text)
+
+
+def _encoding(output: bytes | bytearray) -> str:
+    if output.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"\0?(?:[\t-~]\0){8}", output):
+        return "utf-16-le" if output[0] else "utf-16-be"
+    return "utf-8-sig"
+
+
+def benchmark_reports(text: str) -> list[dict[str, Any]]:
+    """The JSON objects that list benchmarks. A wrapper script may have run the program more than once."""
     reports, decoder, end = [], json.JSONDecoder(), 0
     for opening in re.finditer(r'\{\s*"', text):
         if opening.start() >= end:
@@ -25,8 +36,8 @@ def reports_with(key: str, text: str) -> list[dict[str, Any]]:
                 found, end = decoder.raw_decode(text, opening.start())
             except (ValueError, RecursionError):
                 continue
-            reports += [found] if key in found else []
-    if len(reports) < len(re.findall(rf'"{key}"\s*:\s*\[', text)):
+            reports += [found] if "benchmarks" in found else []
+    if len(reports) < len(re.findall(r'"benchmarks"\s*:\s*\[', text)):
         raise UnusableOutput(
             "the JSON report is cut off, or other output runs through it. Have the program write it to {scratch}"
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.timings import NoTiming, in_nanoseconds
+from kernelsweep.formats.timings import in_nanoseconds
 
 _AFTER_COMMA = re.compile(r"[0-9]+|[0-9]{3}\.[0-9]*")
 _CUT_OFF_BEFORE = re.compile(r"(?:[0-9]\.?|[0-9][eE][-+]?|(?:^|[\s=:(])[-.])\Z")
@@ -22,7 +22,7 @@ def read_samples(streams: Sequence[str], pattern: str, unit: str | None) -> dict
             time_ns = in_nanoseconds(groups["value"], groups.get("unit") or unit)
             samples.setdefault((groups.get("case") or "").strip(), []).append(time_ns)
     if not samples:
-        raise NoTiming(f"no timing in the output: nothing matched '{pattern}'")
+        raise UnusableOutput(f"no timing in the output: nothing matched '{pattern}'")
     return samples
 
 

@@ -30,6 +30,13 @@ class Timings:
         else:
             self.samples.setdefault(case, []).append(time_ns)
 
+    def require_no_failure(self) -> None:
+        if self.failed:
+            case, reason = next(iter(self.failed.items()))
+            raise UnusableOutput(f"{case}: {reason}" if case else reason)
+        if not self.cases:
+            raise UnusableOutput("no timing in the output: the report is empty. Check the program's filter")
+
     @property
     def cases(self) -> set[str]:
         return {*self.samples, *self.unsupported, *self.failed}

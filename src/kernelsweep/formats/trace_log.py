@@ -1,45 +1,18 @@
-"""The file that the tracer writes for one process. tracer.cpp describes its lines."""
+"""The file that the tracer writes for one process. Its sources describe the lines."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.activities import API_CALLS, GPU_WORK, Activity, ProcessTrace, Span, api_name
+
+OWN_CLIENT = (
+    "a process has room for one CUPTI client, and the program has its own. "
+    "To read its log instead, set trace: {format: cupti-log}"
+)
+_ACTIVITIES = {*GPU_WORK, *API_CALLS, "fault"}
 
 
-class Activity(NamedTuple):
-    kind: str
-    name: str
-    start_ns: int
-    end_ns: int
-    stream: int
-    bytes: int
-    correlation: int
-
-
-class Span(NamedTuple):
-    """An instance of a range on the host. With no thread, it holds what any thread launches."""
-
-    start_ns: int
-    end_ns: int
-    thread: int | None
-
-
-class ApiCall(NamedTuple):
-    start_ns: int
-    thread: int
-
-
-@dataclass
-class ProcessTrace:
-    activities: list[Activity] = field(default_factory=list)
-    api_calls: dict[int, ApiCall] = field(default_factory=dict)
-    ranges: dict[str, list[Span]] = field(default_factory=lambda: defaultdict(list))
-    profiled: list[Span] = field(default_factory=list)
-
-
-def read_trace(lines: Iterable[str]) -> ProcessTrace:
+def read_trace(lines: Iterable[str], process: int = 0) -> ProcessTrace:
     trace = ProcessTrace()
     opened: dict[str, tuple[int, int | None, str]] = {}
     closed: dict[str, int] = {}
@@ -48,23 +21,24 @@ def read_trace(lines: Iterable[str]) -> ProcessTrace:
     for line in lines:
         kind, *fields = line.rstrip("\r\n").split("\t")
         try:
-            if kind == "api":
-                trace.api_calls[int(fields[2])] = ApiCall(int(fields[0]), int(fields[1]))
-            elif kind in ("kernel", "copy", "memset"):
-                start, end, stream, size, correlation = map(int, fields[:5])
-                if not 0 < start <= end:
-                    raise UnusableOutput(f"CUPTI has no timestamps for {fields[5]}")
-                trace.activities.append(Activity(kind, fields[5], start, end, stream, size, correlation))
+            if kind in _ACTIVITIES:
+                trace.activities.append(_activity(kind, fields, process))
             elif kind == "open":
                 opened[fields[1]] = (int(fields[0]), int(fields[2]), fields[3])
             elif kind == "close":
                 closed[fields[1]] = int(fields[0])
             elif kind == "profiler":
                 switches.append((int(fields[0]), fields[1] == "start"))
+            elif kind == "unified":
+                trace.watches_unified_memory = True
+            elif kind == "client":
+                trace.may_have_own_client = True
+            elif kind == "displaced":
+                raise UnusableOutput(OWN_CLIENT)
             elif kind == "dropped":
                 raise UnusableOutput(f"CUPTI dropped {fields[0]} records, so the trace is incomplete")
             elif kind == "error":
-                raise UnusableOutput(f"the tracer failed: {fields[0]}")
+                raise UnusableOutput(OWN_CLIENT if trace.may_have_own_client else f"the tracer failed: {fields[0]}")
             elif kind == "end":
                 ended_ns = int(fields[0])
             elif line.strip():
@@ -72,11 +46,28 @@ def read_trace(lines: Iterable[str]) -> ProcessTrace:
         except (ValueError, IndexError):
             raise UnusableOutput(f"the trace is cut off or damaged at {line[:40]!r}") from None
     if ended_ns is None:
-        raise UnusableOutput("the trace is cut off: the process ended without running its exit handlers")
+        raise UnusableOutput(
+            "the trace is cut off: a process ended without its exit handlers, as by _exit or Python's forked workers"
+        )
     for marker, (start, thread, name) in opened.items():
         trace.ranges[name].append(Span(start, closed.get(marker, ended_ns), thread))
     trace.profiled = _profiled_spans(switches, ended_ns)
     return trace
+
+
+def tells_of_own_client(lines: Iterable[str]) -> bool:
+    return any(line in ("client\n", "displaced\n") for line in lines)
+
+
+def _activity(kind: str, fields: list[str], process: int) -> Activity:
+    (start, end, lane, amount, correlation, device, graph), name = map(int, fields[:7]), fields[7]
+    if kind in API_CALLS:
+        # A call that was still running at the exit has no end.
+        return Activity(kind, api_name(name), start, max(start, end), lane, 0, correlation, process=process)
+    if not 0 < start <= end:
+        raise UnusableOutput(f"CUPTI has no timestamps for {name}")
+    stream = None if kind in ("migration", "fault") else lane
+    return Activity(kind, name, start, end, stream, amount, correlation, device, graph, process)
 
 
 def _profiled_spans(switches: list[tuple[int, bool]], ended_ns: int) -> list[Span]:

@@ -1,6 +1,23 @@
-"""The C++ header for users' kernels, and the tracer's source."""
+"""What users build their programs on: `run` and `Cell` for Python, and a header for C++. Also the tracer's source.
+
+    from kernelsweep import harness
+
+    def set_up(cell):
+        x = cell.random_input(cell.integer("n"), torch.float32)
+        cell.measure(lambda: x * 2, reference=lambda: x.double() * 2)
+
+    harness.run(set_up, torch)
+
+It needs only the standard library, so any Python 3.10 or newer can import it.
+"""
 
 from pathlib import Path
 
+from kernelsweep.harness.python.cell import Cell
+from kernelsweep.harness.python.protocol import DEVICE_VARIABLE, run
+
+__all__ = ["DEVICE_VARIABLE", "INCLUDE_FOLDER", "PYTHON_SOURCES", "TRACER_SOURCE", "Cell", "run"]
+
 INCLUDE_FOLDER = Path(__file__).parent / "include"
-TRACER_SOURCE = Path(__file__).parent / "tracer.cpp"
+PYTHON_SOURCES = tuple(sorted(map(str, Path(__file__).with_name("python").glob("[!.]*.py"))))
+TRACER_SOURCE = Path(__file__).parent / "tracer" / "tracer.cpp"

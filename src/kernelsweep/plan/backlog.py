@@ -22,7 +22,8 @@ class Forced:
     cells: Selection = field(default_factory=dict)
 
     def covers(self, stage: str, cell: Cell) -> bool:
-        return stage in self.stages and cell.is_in(self.cells)
+        times_it = stage == "profile" and cell.settings.timing.timer == "ncu" and "timing" in self.stages
+        return (stage in self.stages or times_it) and cell.is_in(self.cells)
 
 
 class Backlog:

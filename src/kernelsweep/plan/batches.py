@@ -88,7 +88,7 @@ class Batcher:
 
 def needs_tracer(run: Run) -> bool:
     """A profile uses the tracer to count the instances of its range."""
-    has_range = run.params is not None or bool(run.region.nvtx) or run.region.profiler
+    has_range = run.params is not None or run.region.is_a_range
     return run.uses_cupti or (run.stage == "profile" and has_range)
 
 

@@ -9,6 +9,7 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.plan import machine
 from kernelsweep.plan.baselines import baseline_label, match_baselines
 from kernelsweep.plan.matrix import Cell
+from kernelsweep.plan.profile_options import check_ncu_timer
 from kernelsweep.plan.recipes import Recipes, comparison_key
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.work import Build, Criterion, Run
@@ -41,6 +42,15 @@ class CellPlan:
         return next((user.data.generator for user in users if user and user.data), None)
 
     @property
+    def timed(self) -> Run | None:
+        """The run that gives the cell its time."""
+        return self.runs.get("profile" if self.cell.settings.timing.timer == "ncu" else "timing")
+
+    @property
+    def timer(self) -> str | None:
+        return str(self.timed.options.get("timer", "ncu")) if self.timed else None
+
+    @property
     def can_measure(self) -> bool:
         """True too for a cell that asks only for its build."""
         return not self.runs or any(stage not in self.unavailable for stage in self.runs)
@@ -71,7 +81,10 @@ def _share_the_gate(plans: list[CellPlan]) -> None:
 def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
     plan = CellPlan(cell, recipes.build(cell), recipes.commit(cell))
     for stage in (stage for stage in RUN_STAGES if stage in cell.stages):
-        if stage in ("profile", "trace") and cell.gpu is None:
+        is_logged = stage == "trace" and cell.settings.trace.format
+        if stage == "timing" and cell.settings.timing.timer == "ncu":
+            check_ncu_timer(cell)
+        elif stage in ("profile", "trace") and cell.gpu is None and not is_logged:
             plan.unavailable[stage] = f"a host kernel has no {stage}"
         elif stage != "check" or cell.settings.check:
             plan.runs[stage] = recipes.run(cell, stage, plan.build)
@@ -84,23 +97,30 @@ def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
     return plan
 
 
+def _clock_of(run: Run) -> str:
+    return "its own CUPTI log" if "log" in run.options else str(run.options.get("timer", "ncu"))
+
+
 def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> None:
     where = ("experiments", name, "compare", "baseline")
     criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks)
     for values in compare.baseline:
         label = baseline_label(values)
         for cell, baseline in match_baselines(list(plans), values, where).items():
-            own, other = plans[cell].runs.get("timing"), plans[baseline].runs.get("timing")
+            own, other = plans[cell].timed, plans[baseline].timed
             if not (own and other):
                 continue
-            if own.options["timer"] != other.options["timer"]:
+            if _clock_of(own) != _clock_of(other):
                 raise ConfigError(
                     where,
-                    f"[{cell}] is timed by {own.options['timer']} and its baseline by {other.options['timer']}. "
+                    f"[{cell}] is timed by {_clock_of(own)} and its baseline by {_clock_of(other)}. "
                     "Each timer has its own offset, so give both the same timing.timer.",
                 )
             key = None if cell is baseline else comparison_key(own, other)
             plans[cell].baselines.append(Versus(label, plans[baseline], key, criterion))
+    if compare.gate and any(plan.timer == "ncu" for plan in plans.values()):
+        problem = "the ncu timer gives no verdict, so this gate could not fail. Choose another timing.timer."
+        raise ConfigError(("experiments", name, "compare", "gate"), problem)
     if compare.gate and not any(versus.key for plan in plans.values() for versus in plan.baselines):
         problem = "this gate could not fail. It needs the timing stage, and a cell besides the baseline."
         raise ConfigError(("experiments", name, "compare", "gate"), problem)

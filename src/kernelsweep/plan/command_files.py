@@ -57,7 +57,7 @@ class Mentions(NamedTuple):
 class CommandReader:
     def __init__(self, project: ProjectFiles) -> None:
         self._project = project
-        unknown = dict.fromkeys((marks.OUT, marks.SCRATCH, marks.CELLS, marks.DATASET), _NOT_YET_THERE)
+        unknown = dict.fromkeys((marks.OUT, marks.SCRATCH, marks.CELLS, marks.DATASET, marks.CACHE), _NOT_YET_THERE)
         self._paths = unknown | {marks.ROOT: project.root, marks.HARNESS: str(INCLUDE_FOLDER)}
         # Tens of thousands of commands are made of a few hundred words.
         self._named_by = cache(self._files_named_by)

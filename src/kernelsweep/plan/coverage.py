@@ -13,7 +13,7 @@ from pathlib import Path
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.formats import references
 from kernelsweep.formats.references import Import, ScriptReferences
-from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.harness import INCLUDE_FOLDER, PYTHON_SOURCES
 from kernelsweep.plan.command_files import Mentions, SearchPaths
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.store.work import Files
@@ -37,7 +37,7 @@ class Coverage:
         return Files(digests, digest_value(sorted((self._name(p), digest) for p, digest in digests.items())))
 
     def _name(self, path: str) -> str:
-        if Path(path).is_relative_to(INCLUDE_FOLDER) or not self._project.contains(path):
+        if Path(path).is_relative_to(INCLUDE_FOLDER) or path in PYTHON_SOURCES or not self._project.contains(path):
             return os.path.basename(path)
         return os.path.relpath(path, self._project.root)
 
@@ -62,7 +62,7 @@ class Coverage:
         return self.digest_all(covered)
 
     def _direct_references(self, path: str, search: SearchPaths) -> list[str]:
-        if not os.access(path, os.R_OK):
+        if path in PYTHON_SOURCES or not os.access(path, os.R_OK):
             return []
         with open(path, "rb") as file:
             start = file.readline(200)
@@ -131,6 +131,8 @@ class Coverage:
 
     def _module_files(self, module: Import, folder: str, search: SearchPaths, edits_path: bool = False) -> list[str]:
         parts = [part for part in module.module.split(".") if part]
+        if parts[:2] == ["kernelsweep", "harness"] and not module.level:
+            return [*PYTHON_SOURCES]
         stems = ["/".join(parts[: length + 1]) for length in range(len(parts))]
         names = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
         if module.level:

@@ -7,9 +7,9 @@ from kernelsweep.config import marks
 from kernelsweep.plan.toolchain import programs_of
 from kernelsweep.store.work import Build, GpuModel, Run, Tool
 from kernelsweep.tools.compilers import has_header
-from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu, find_sanitizer
 from kernelsweep.tools.nvml import devices_for, visible_devices
-from kernelsweep.tools.versions import is_compiler, locate, measuring_versions, versions_of
+from kernelsweep.tools.versions import is_compiler, locate, measuring_versions, version_of, versions_of
 
 
 def why_no_gpu(gpu: GpuModel | None) -> str | None:
@@ -24,7 +24,7 @@ def why_no_gpu(gpu: GpuModel | None) -> str | None:
 def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
     if gpu and not gpu.arch:
         return f"{why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
-    if reason := _why_not_installed(programs_of(build.commands, build.env)):
+    if reason := _why_not_installed(programs_of(build.commands, build.env), build.tools):
         return reason
     words = [word for command in build.commands for word in command]
     compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
@@ -40,15 +40,20 @@ def why_no_run(run: Run) -> str | None:
         return reason
     if run.gpu and (present := len(devices_for(run.gpu))) < run.gpu_count:
         return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {present}"
-    if run.stage == "profile" and not find_ncu():
-        return "ncu is not installed, or not on PATH"
+    if run.stage == "profile" and not find_ncu(run.ncu):
+        return f"{run.ncu or 'ncu'} is not installed, or not on PATH"
+    if "sanitizer" in run.options and not find_sanitizer():
+        return "compute-sanitizer is not installed, or not on PATH"
     if run.uses_cupti and not find_cupti():
         return "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
-    return _why_not_installed(programs_of([run.prefix or run.command], run.env))
+    return _why_not_installed(programs_of([run.prefix or run.command], run.env), run.tools)
 
 
-def _why_not_installed(programs: list[Tool]) -> str | None:
-    return next((f"{each.name} is not installed, or not on PATH" for each in programs if not locate(each)), None)
+def _why_not_installed(programs: list[Tool], tools: tuple[Tool, ...]) -> str | None:
+    if missing := next((program for program in programs if not locate(program)), None):
+        return f"{missing.name} is not installed, or not on PATH"
+    missing = next((tool for tool in tools if tool.python and not version_of(tool)), None)
+    return missing and f"{missing.python} lacks the package {missing.name}. Install it"
 
 
 def current_versions(run: Run) -> dict[str, str]:

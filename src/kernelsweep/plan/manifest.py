@@ -26,8 +26,12 @@ def batches_in_use(plans: list[CellPlan], index: Index) -> set[str]:
     return {table[key].batch for table in (index.newest, index.newest_good_build) for key in keys if key in table}
 
 
+def _timed_key(plan: CellPlan) -> str | None:
+    return plan.timed.key if plan.timed else None
+
+
 def _entry(plan: CellPlan, rows: dict[CellPlan, int]) -> dict[str, Any]:
-    timing, columns = plan.runs.get("timing"), plan.cell.columns()
+    columns = plan.cell.columns()
     return {
         "columns": columns,
         "spellings": {name: value.text for name, value in columns.items() if isinstance(value, WrittenFloat)},
@@ -37,11 +41,12 @@ def _entry(plan: CellPlan, rows: dict[CellPlan, int]) -> dict[str, Any]:
         "runs": {stage: run.key for stage, run in plan.runs.items()},
         "unavailable": plan.unavailable,
         "can_measure": plan.can_measure,
-        "timer": timing and timing.options["timer"],
+        "timer": plan.timer,
+        "categories": [*plan.cell.settings.trace.categories.items()],
         "commit": plan.commit,
         "baselines": [
             {"label": versus.label, "row": rows[versus.baseline], "key": versus.key, **versus.criterion._asdict()}
-            | {"has_equal_key": bool(versus.key) and plan.runs["timing"].key == versus.baseline.runs["timing"].key}
+            | {"has_equal_key": bool(versus.key) and _timed_key(plan) == _timed_key(versus.baseline)}
             for versus in plan.baselines
         ],
     }

@@ -156,6 +156,8 @@ class Matrix:
             if gpu is None and not on_host:
                 raise ConfigError(("experiments", name, "matrix"), f"'{kernel}' needs device: cpu to run on gpu: cpu.")
             stages = experiment.stages or (["check", "timing"] if on_host else ["check", "timing", "profile", "trace"])
+            if settings.timing.timer == "ncu" and {"timing", "profile"} & {*stages}:
+                stages = [*dict.fromkeys([*stages, "timing", "profile"])]
             axes = {axis: value.value for axis, value in zip(free_axes, values, strict=True)}
             yield Cell(name, kernel, member, None if on_host else gpu, flags, axes, settings, stages)
 

@@ -13,6 +13,7 @@ from kernelsweep.plan.matrix import Cell
 _WHY_MISSING = {
     "out": "It needs a build that writes to {out}.",
     "cells": "It needs batch: true, and is for the run command.",
+    "cache": "It is for the run commands and their env.",
     "gpu.arch": "A kernel with device: cpu has no GPU.",
     "dataset": "Add a dataset to the matrix.",
     "dataset.path": "It needs a dataset with files or generate in the matrix.",

@@ -1,12 +1,13 @@
 """Renders a cell's build and runs, and gives each a key: a digest of everything that affects it."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import PurePath
 from typing import Any
 
 from kernelsweep.config import marks
-from kernelsweep.config.models import Config, RunSettings, Settings
+from kernelsweep.config.models import Check, Config, RunSettings, Settings
 from kernelsweep.config.scalars import as_text
 from kernelsweep.config.templates import names_in_command, split_words
 from kernelsweep.errors import ConfigError
@@ -15,11 +16,12 @@ from kernelsweep.plan.command_files import Mentions
 from kernelsweep.plan.datasets import Member
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of, variables_of
+from kernelsweep.plan.priming import cache_of, priming_command, priming_run
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.revisions import Revisions
 from kernelsweep.plan.source_tree import SourceTree
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
-from kernelsweep.plan.toolchain import build_tools, run_tools
+from kernelsweep.plan.toolchain import build_tools, package_tools, run_tools
 from kernelsweep.store.work import Build, Data, Files, Patterns, Region, Run, is_read_from_output
 from kernelsweep.tools.cuda_toolkit import Cupti
 from kernelsweep.tools.digests import FileDigests, digest_value
@@ -66,7 +68,9 @@ class Recipes:
             sources = tree.sources((cwd.replace(marks.ROOT, "."),), cell.kernel)[1]
         mentions, files = tree.build_inputs(sources, commands, env, cwd, cell.kernel)
         private_cwd = cwd if has_cwd or marks.OUT not in text or prefix is not None else None
-        key = _key("build", commands, env, private_cwd, files.digest, data and data.identity, gpu)
+        packages = sorted(set(settings.packages))
+        key = _key("build", commands, env, private_cwd, files.digest, data and data.identity, gpu, *packages)
+        tools = build_tools(commands, env, mentions, on_host=cell.gpu is None)
         self._builds[identity] = Build(
             key,
             " ".join(filter(None, (cell.kernel, cell.flags, as_text(cell.axes.get("revision", ""))))),
@@ -74,7 +78,7 @@ class Recipes:
             files,
             settings.build_timeout,
             env,
-            tools=build_tools(commands, env, mentions, on_host=cell.gpu is None),
+            tools=(*tools, *package_tools(packages, commands, env, self._work.project.root, cwd)),
             headers=tuple(settings.needs_headers),
             private_cwd=private_cwd,
             shares_the_project=private_cwd is None and (len(commands) > 1 or mentions.search.has_hidden_paths),
@@ -87,23 +91,30 @@ class Recipes:
     def run(self, cell: Cell, stage: str, build: Build | None) -> Run:
         settings: RunSettings = getattr(cell.settings, stage)
         where = ("kernels", cell.kernel)
+        if is_shared := isinstance(settings, Check) and settings.shared:
+            if "cells" in names_in_command(settings.run or ""):
+                raise ConfigError((*where, "check"), "a shared check gets no {cells}. Give it a `run` of its own.")
+            settings = settings.model_copy(update={"batch": False})
         if settings.run is None:
             raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
         fill, tree, sources = self._placeholders(cell, stage)
-        options = options_of(settings, fill, cell.gpu is None, where)
+        options = options_of(settings, cell, fill)
+        fill.values.setdefault("cache", marks.CACHE)
         fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
         fill.values |= {"cells": marks.CELLS} if settings.batch else {}
         command = fill.command(settings.run, "run")
         prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
         env, cwd = fill.env(settings.env, "env"), fill.folder(settings.cwd)
+        primer = priming_command(settings, command, fill)
         text = "\n".join([*prefix, *command, *env.values(), cwd])
         if settings.batch and marks.CELLS not in text:
             raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
 
-        tree.refuse_absolute_paths([*prefix, *command, *env.values(), cwd], (*where, "run"))
-        mentions = self._work.reader.read([words for words in (prefix, command) if words], env, cwd)
+        tree.refuse_absolute_paths([*prefix, *primer, *command, *env.values(), cwd], (*where, "run"))
+        text += "".join(primer)
+        mentions = self._work.reader.read([words for words in (prefix, primer, command) if words], env, cwd)
         files = self._run_inputs(sources, mentions, build)
-        data = self._data(cell.member)
+        data = None if is_shared and marks.DATASET not in text else self._data(cell.member)
         patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
         region = _region(cell, stage, options)
         params = _params(cell, stage, settings) if settings.batch else None
@@ -113,12 +124,16 @@ class Recipes:
         # Only where they apply, so that the keys of stored results hold.
         shared += [gpu_count] if gpu_count > 1 else []
         shared += ["in the build's copy"] if build and build.tree is not None else []
+        shared += [{"prime": primer}] if primer else []
+        shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
         process = None
         if settings.batch and can_share_a_process(options):
             dataset = data.identity if data and marks.DATASET in text else None
-            process = digest_value([shared, dataset, settings.timeout, settings.retries])
-        return Run(
-            key=_key(stage, shared, region, params, data and data.identity),
+            process = digest_value([shared, dataset, region.ignore, settings.timeout, settings.retries])
+        root = self._work.project.root
+        tools = run_tools([prefix, command], env, mentions, on_host=cell.gpu is None)
+        run = Run(
+            key=_key(stage, shared, _as_keyed(region), params, data and data.identity),
             stage=stage,
             prefix=prefix,
             command=command,
@@ -134,14 +149,17 @@ class Recipes:
             build=build,
             data=data,
             files=files,
-            tools=run_tools([prefix, command], env, mentions, on_host=cell.gpu is None),
+            tools=(*tools, *package_tools(packages, [prefix, command], env, root, cwd)),
             params=params,
             process=process,
+            cache=cache_of(cell, fill, files, build) if marks.CACHE in text else None,
+            ncu=options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None,
         )
+        return replace(run, prime=priming_run(run, primer)) if primer else run
 
     def tracer(self, cupti: Cupti) -> Build:
         command = compile_command(cupti, str(TRACER_SOURCE), marks.OUT)
-        files = self._work.coverage.digest_all([str(TRACER_SOURCE)])
+        files = self._work.coverage.digest_all(map(str, TRACER_SOURCE.parent.glob("*pp")))
         key = _key("build", "tracer", str(cupti.library), cupti.version, files.digest)
         return Build(key, "the CUPTI tracer", (command,), files, _BUILD_TIMEOUT)
 
@@ -212,7 +230,13 @@ def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
         # A region that describes GPU work says nothing of a printed figure, which is often a mean already.
         is_for_timing = cell.settings.timing_has_own_region or (cell.gpu is None and region == counts)
         return counts if is_for_timing else Region()
+    region = region._replace(ignore=tuple(sorted(set(settings.ignore_kernels))), processes=settings.processes)
     return region._replace(nvtx=None) if settings.batch else region
+
+
+def _as_keyed(region: Region) -> tuple[object, ...]:
+    """The last two fields only where they are set, so that the keys of stored results hold."""
+    return region if region.ignore or region.processes > 1 else region[:-2]
 
 
 def _params(cell: Cell, stage: str, settings: RunSettings) -> dict[str, Any]:

@@ -5,25 +5,55 @@ import re
 from typing import Any
 
 from kernelsweep.config import marks
-from kernelsweep.config.models import Check, Profile, RunSettings, Timing
+from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders
+from kernelsweep.plan.profile_options import profile_options
 from kernelsweep.store.work import is_read_from_output
 
 
-def options_of(settings: RunSettings, fill: Placeholders, on_host: bool, where: KeyPath) -> dict[str, Any]:
+def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[str, Any]:
+    where = ("kernels", cell.kernel)
     if settings.batch and (settings.region.kernel or settings.region.profiler):
         problem = "a batch cell's region is the NVTX range named by its id. Keep only skip and calls."
         raise ConfigError((*where, "region"), problem)
     if isinstance(settings, Check):
-        if not (settings.batch or settings.require or settings.forbid or settings.exit_code):
-            problem = "this check could not fail. Give it require or forbid, or exit_code: true."
-            raise ConfigError((*where, "check"), problem)
-    elif isinstance(settings, Timing):
-        return _timing_options(settings, fill, on_host, (*where, "timing"))
-    elif isinstance(settings, Profile):
-        return {"metrics": sorted(set(settings.metrics)), "cache_control": settings.cache_control}
-    return {}
+        return _check_options(settings, cell.gpu is None, (*where, "check"))
+    if isinstance(settings, Profile):
+        return profile_options(settings, fill, (*where, "profile"))
+    trace = cell.settings.trace
+    if not isinstance(settings, Timing):
+        return _log_options(trace, trace, fill, (*where, "trace"))
+    options = _timing_options(settings, fill, cell.gpu is None, (*where, "timing"))
+    # A program that is started as for its trace runs its own client, which leaves no room for ours.
+    if options["timer"] == "cupti" and (settings.run, settings.vars, settings.env) == (
+        trace.run,
+        trace.vars,
+        trace.env,
+    ):
+        options |= _log_options(settings, trace, fill, (*where, "timing"))
+    return options
+
+
+def _check_options(check: Check, on_host: bool, where: KeyPath) -> dict[str, Any]:
+    if not (check.batch or check.require or check.forbid or check.exit_code or check.sanitizer):
+        raise ConfigError(where, "this check could not fail. Give it require, forbid or sanitizer, or exit_code: true.")
+    if check.sanitizer and on_host:
+        raise ConfigError((*where, "sanitizer"), "compute-sanitizer needs a GPU kernel. `null` clears the key.")
+    return {"sanitizer": check.sanitizer} if check.sanitizer else {}
+
+
+def _log_options(settings: RunSettings, trace: Trace, fill: Placeholders, where: KeyPath) -> dict[str, Any]:
+    """`log` is the file in {scratch}, or empty for the program's output."""
+    if not trace.format:
+        if trace.file and settings is trace:
+            raise ConfigError((*where, "file"), "a file needs format: cupti-log to be read with.")
+        return {}
+    if settings.batch or settings.region.nvtx or settings.region.profiler or settings.processes > 1:
+        problem = "a CUPTI log tells of no ranges or processes, so its region is a kernel's name or everything."
+        raise ConfigError(where, f"{problem} Here set region: {{}}, batch: false and processes: 1.")
+    return {"log": _in_scratch(fill.text(trace.file, "trace", "file"), (*where, "file")) if trace.file else ""}
 
 
 def _timing_options(timing: Timing, fill: Placeholders, on_host: bool, where: KeyPath) -> dict[str, Any]:
@@ -64,5 +94,6 @@ def _in_scratch(path: str, where: KeyPath) -> str:
 
 
 def can_share_a_process(options: dict[str, Any]) -> bool:
-    """Not where the time is that of the whole process, or is read from all its output."""
-    return options.get("timer") != "wall" and not is_read_from_output(options)
+    """Not where the time is that of the whole process or is read from all its output, or ncu counts its launches."""
+    counts_launches = "launch_skip" in options or "launch_count" in options
+    return options.get("timer") != "wall" and not is_read_from_output(options) and not counts_launches

@@ -1,7 +1,6 @@
 """Plans one run of the workflow, and leaves the files that its jobs read."""
 
 import atexit
-import fcntl
 import json
 import os
 import shutil
@@ -28,6 +27,7 @@ from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.index import read_index
 from kernelsweep.store.journal import recover_journals
+from kernelsweep.store.locks import try_lock
 from kernelsweep.store.work import Hooks, Job, Quiet, write_job
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.digests import FileDigests
@@ -106,10 +106,8 @@ def config_of_last_run(root: Path) -> tuple[list[Path], Mapping[str, Any]]:
 def take_over(root: Path) -> None:
     """Locks the project until this process ends, and keeps what a killed run had finished."""
     (root / layout.WORK).mkdir(parents=True, exist_ok=True)
-    try:
-        fcntl.flock(os.open(root / layout.LOCK, os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise KernelsweepError(f"Another sweep is running in {root}. Wait for it, or stop it.") from None
+    if not try_lock(os.open(root / layout.LOCK, os.O_RDWR | os.O_CREAT)):
+        raise KernelsweepError(f"Another sweep is running in {root}. Wait for it, or stop it.")
     recover_journals(root)
     clear_jobs(root)
 

@@ -1,11 +1,12 @@
 """The programs from outside the project that a build or run depends on."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from kernelsweep.config import marks
 from kernelsweep.plan.command_files import Mentions
 from kernelsweep.store.work import Tool
-from kernelsweep.tools.versions import CPU, is_compiler
+from kernelsweep.tools.versions import CPU, is_compiler, is_python
 
 Commands = Sequence[Sequence[str]]
 
@@ -15,6 +16,19 @@ def programs_of(commands: Commands, env: Mapping[str, str]) -> list[Tool]:
     programs = [command[0] for command in commands if command]
     outside = [name for name in programs if "\0" not in name and ("/" not in name or os.path.isabs(name))]
     return [Tool(name, env.get("PATH")) for name in outside if "\0" not in env.get("PATH", "")]
+
+
+def package_tools(names: Iterable[str], commands: Commands, env: Mapping[str, str], root: str, cwd: str) -> list[Tool]:
+    """As the interpreter that the commands name sees them. pytest and torchrun are taken to be python3's."""
+
+    def known(text: str | None) -> str | None:
+        text = text and text.replace(marks.ROOT, root)
+        return None if text is None or "\0" in text else text
+
+    python = next((known(word) for command in commands for word in command if is_python(word)), None) or "python3"
+    python = os.path.join(known(cwd) or root, python) if "/" in python else python
+    folders = [os.path.join(known(cwd) or root, f) for f in map(known, env.get("PYTHONPATH", "").split(":")) if f]
+    return [Tool(name, known(env.get("PATH")), python, ":".join(folders) or None) for name in names]
 
 
 def run_tools(commands: Commands, env: Mapping[str, str], mentions: Mentions, on_host: bool) -> tuple[Tool, ...]:

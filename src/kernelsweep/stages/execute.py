@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from kernelsweep.stages.instrument import InstrumentFactory
+from kernelsweep.stages.instrument import Instrument, InstrumentFactory
 from kernelsweep.stages.launch import Attempt, launch
 from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.stages.workspace import Workspace
@@ -13,15 +14,17 @@ from kernelsweep.store.work import Run, sharing_a_process
 def execute(
     workspace: Workspace, runs: Iterable[Run], make_instrument: InstrumentFactory
 ) -> Iterator[tuple[Run, Outcome]]:
-    waiting = deque(sharing_a_process(runs))
+    runs = [*runs]
+    unprimed = _prime(workspace, runs)
+    yield from unprimed.items()
+    waiting = deque(sharing_a_process(run for run in runs if run not in unprimed))
     while waiting:
         group = waiting.popleft()
         try:
             attempt = _with_retries(workspace, group, make_instrument)
         except MachineFault as fault:
-            skipped = [run for others in (group, *waiting) for run in others]
-            yield from ((run, Outcome("skipped", str(fault))) for run in skipped)
-            return
+            yield from ((run, Outcome("skipped", str(fault))) for run in group)
+            continue
         yield from attempt.outcomes.items()
         groups = [*([run] for run in attempt.doubted), *_regroup(group, attempt)]
         waiting.extendleft(reversed([again for again in groups if again]))
@@ -31,6 +34,19 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
     runs = [run for run in workspace.job.runs if workspace.may_run(run)]
     for run, outcome in execute(workspace, runs, make_instrument):
         workspace.store_run(run, outcome)
+
+
+def _prime(workspace: Workspace, runs: list[Run]) -> dict[Run, Outcome]:
+    """Makes the priming runs that this sweep has not made yet. Returns the cells whose priming went wrong."""
+    primes = {run.prime.key: run.prime for run in runs if run.prime}
+    due = [prime for key, prime in primes.items() if workspace.findings.recall("primed", key) is None]
+    problems = {}
+    for prime, outcome in execute(workspace, due, Instrument) if due else ():
+        if outcome.status == "ok":
+            workspace.findings.note("", "primed", prime.key)
+        else:
+            problems[prime.key] = replace(outcome, reason=f"priming: {outcome.reason}")
+    return {run: problems[run.prime.key] for run in runs if run.prime and run.prime.key in problems}
 
 
 def _with_retries(workspace: Workspace, group: list[Run], make_instrument: InstrumentFactory) -> Attempt:

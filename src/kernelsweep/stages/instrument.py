@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.formats.batch_lines import Report
+from kernelsweep.stages.outcome import Outcome
 from kernelsweep.store.work import Region, Run
 from kernelsweep.tools.process import Finished
 
@@ -14,13 +15,21 @@ class Instrument:
 
     # Whether a cell's result is known from its report alone, however the process ends after it.
     survives_a_crash = True
+    # Whether the launcher starts the program several times.
+    repeats_the_program = False
 
     def __init__(self, runs: Sequence[Run], folder: Path) -> None:
         self.runs = runs
         self.folder = folder
         self.scratch = folder / "scratch"
 
+    @property
+    def set_up(self) -> object:
+        """All that a fault of the machine depends on. Processes with the same would meet it too."""
+        return None
+
     def launcher(self) -> list[str]:
+        """May raise MachineFault, or UnusableOutput where the run is known to be in vain."""
         return []
 
     def env(self) -> dict[str, str]:
@@ -28,6 +37,14 @@ class Instrument:
 
     def observe(self, finished: Finished) -> None:
         """Called once the process has ended. May raise MachineFault."""
+
+    def review(self, problem: Outcome | None) -> Outcome | None:
+        """What went wrong with the process, given what its exit and output say."""
+        return problem
+
+    def log(self) -> str:
+        """What the launcher wrote, for the log of a cell that went wrong."""
+        return ""
 
     @property
     def has_timing(self) -> bool:

@@ -14,7 +14,7 @@ from kernelsweep.formats.batch_lines import Report, output_by_cell, read_reports
 from kernelsweep.stages import working_folder
 from kernelsweep.stages.gpu_watch import watched
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory, cell_id
-from kernelsweep.stages.outcome import NothingSupported, Outcome, describe, judge, with_last_words
+from kernelsweep.stages.outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_last_words
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished, run_process
@@ -38,43 +38,51 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         instrument.scratch.mkdir()
         paths = workspace.paths(first.build, first.data)
         paths |= {marks.SCRATCH: str(instrument.scratch), marks.CELLS: str(folder / "cells.jsonl")}
+        paths |= {marks.CACHE: str(workspace.cache_folder(first))} if first.cache else {}
         if first.params is not None:
             Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
+        if instrument.set_up and (fault := workspace.findings.recall("fault", instrument.set_up)):
+            raise MachineFault(fault)
         try:
             cwd, paths[marks.ROOT] = working_folder.enter(workspace, first, paths)
+            launcher = instrument.launcher()
         except UnusableOutput as problem:
             return Attempt({run: Outcome("failed", str(problem)) for run in runs})
-        prefix, command = ([marks.fill_marks(w, paths) for w in words] for words in (first.prefix, first.command))
-        words = [*prefix, *instrument.launcher(), *command]
+        words = [marks.fill_marks(word, paths) for word in (*first.prefix, *launcher, *first.command)]
         with watched(workspace, first) as readings:
             finished = run_process(
                 words,
                 timeout=first.timeout,
                 cwd=cwd,
                 env=working_folder.environment(workspace, first, cwd, paths) | instrument.env(),
-                shows_progress=_Progress(runs) if len(runs) > 1 else None,
+                shows_progress=_Progress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
             )
-        instrument.observe(finished)
+        try:
+            instrument.observe(finished)
+        except MachineFault as found:
+            workspace.findings.note(str(found), "fault", instrument.set_up)
+            raise
         attempt = _interpret(runs, finished, instrument)
     shown = shlex.join(map(marks.show_marks, (*first.prefix, *first.command)))
     for outcome in attempt.outcomes.values():
         outcome.evidence |= {"command": shown, **readings}
         if outcome.status != "ok":
-            outcome.log = describe(shlex.join(words), finished)
+            outcome.log = describe(shlex.join(words), finished) + instrument.log()
     return attempt
 
 
 class _Progress:
-    """Gives each cell of a batch the whole time limit, once."""
+    """Gives each cell of a batch the whole time limit, once for each start of the program."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], repeats: bool) -> None:
         self._waiting = {cell_id(run) for run in runs}
+        self._next_time = {*self._waiting} if repeats else set()
         self._partial_line = b""
 
     def __call__(self, piece: bytes) -> bool:
         lines, _, self._partial_line = (self._partial_line + piece).rpartition(b"\n")
         reported = read_reports(lines.decode(errors="replace"), self._waiting)
-        self._waiting -= reported.keys()
+        self._waiting = self._waiting - reported.keys() or self._next_time
         return bool(reported)
 
 
@@ -86,7 +94,7 @@ def _request(workspace: Workspace, run: Run) -> bytes:
 
 def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
     first = runs[0]
-    problem = judge(finished, first.patterns, first.timeout, instrument.has_timing)
+    problem = instrument.review(judge(finished, first.patterns, first.timeout, instrument.has_timing))
     if first.params is None:
         return Attempt({first: problem or _measured(first, finished, {}, instrument)})
 

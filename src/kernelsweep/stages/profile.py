@@ -1,38 +1,45 @@
 """Runs a program under Nsight Compute, and keeps the launches of each call."""
 
 import os
+import secrets
+import shutil
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.batch_lines import Report
-from kernelsweep.formats.ncu_csv import DURATION, Launch, RawPage, error_lines, read_raw_page
+from kernelsweep.formats.kernel_names import function_name
+from kernelsweep.formats.ncu_launches import Launch, Profile
+from kernelsweep.formats.ncu_output import error_lines, machine_fault, read_ncu, refused_metric
 from kernelsweep.stages.execute import execute, measure_and_store
 from kernelsweep.stages.instrument import Instrument, cell_id, region_of
-from kernelsweep.stages.outcome import MachineFault, Outcome
+from kernelsweep.stages.ncu_names import NcuNames
+from kernelsweep.stages.outcome import MachineFault, Outcome, shorten
+from kernelsweep.stages.profile_metrics import asked_metrics, kept_metrics
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.stats.calls import after_warm_up, one_launch_of_each, only_process
+from kernelsweep.stats.profiled_calls import Window, profiled_calls
+from kernelsweep.stats.timeline import instances_by_process, traced_calls
+from kernelsweep.store import layout
 from kernelsweep.store.work import Run
 from kernelsweep.tools import ncu
 from kernelsweep.tools.cuda_toolkit import find_ncu
 from kernelsweep.tools.process import Finished
-
-# The raw page also lists some 200 attributes of the device for every launch.
-_ALWAYS_KEPT = ("launch__registers_per_thread", "launch__waves_per_multiprocessor", "profiler__replayer_passes")
 
 
 class LaunchCounter(Tracer):
     """ncu names the range that a launch is in, but not which instance of it. A trace tells them apart."""
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        found = [found for line in self.timelines if any(found := line.instances(region_of(run)))]
-        instances = only_process(found) if found else []
-        return {"counts": [sum(work.kind == "kernel" for work in instance) for instance in instances]}
+        if not (found := instances_by_process(self.timelines, region_of(run))):
+            # For the reason, which names the ranges that there are.
+            traced_calls(self.timelines, region_of(run))
+        return {"counts": [[sum(work.kind == "kernel" for work in call) for call in calls] for calls in found]}
 
 
 class Profiler(Instrument):
@@ -40,93 +47,132 @@ class Profiler(Instrument):
 
     def __init__(self, workspace: Workspace, runs: Sequence[Run], folder: Path) -> None:
         super().__init__(runs, folder)
-        self._workspace = workspace
-        self._log_path = folder / "ncu.log"
-        self._log = ""
-        self._metrics = list(dict.fromkeys([DURATION, *runs[0].options["metrics"]]))
+        if not (program := find_ncu(runs[0].ncu)):
+            raise MachineFault(f"{runs[0].ncu or 'ncu'} is not installed on {os.uname().nodename}")
+        self._workspace, self._program, self._options = workspace, program, runs[0].options
+        self._uuids = [device.uuid for device in workspace.devices_of(runs[0])]
+        self._names = NcuNames(program, self._options, "".join(self._uuids[:1]), workspace.findings)
+        self._log_path, self._report_path = folder / "ncu.log", folder / "profile.ncu-rep"
+        self._started = time.time()
+        self.repeats_the_program = self._options.get("replay") == "application"
+
+    @property
+    def set_up(self) -> object:
+        run = self.runs[0]
+        return self._program, self._uuids, run.prefix, run.env.get("TMPDIR"), self._options.get("clock_control")
 
     def launcher(self) -> list[str]:
-        if not (program := find_ncu()):
-            raise MachineFault(f"ncu is not installed on {os.uname().nodename}")
-        regions = [region_of(run) for run in self.runs]
-        return ncu.command_line(program, self._log_path, self._metrics, self.runs[0].options["cache_control"], regions)
+        self._names.refuse_unknown()
+        # The advice is on the details page, which takes a second look at the report.
+        report = self._report_path if ncu.has_sections(self._options) or "keep_report" in self._options else None
+        return ncu.command_line(self._program, self._log_path, report, self._options, [*map(region_of, self.runs)])
 
     def env(self) -> dict[str, str]:
         return {"LC_ALL": "C"}
 
     def observe(self, finished: Finished) -> None:
         self._log = self._log_path.read_text("utf-8", errors="replace") if self._log_path.exists() else ""
-        if remedy := ncu.machine_fault(f"{self._log}\n{finished.stdout}\n{finished.stderr}"):
+        self._said = f"{self._log}\n{finished.stdout}\n{finished.stderr}"
+        if remedy := machine_fault(self._said):
             raise MachineFault(remedy)
-        finished.stderr += "".join(f"\nncu error: {line}" for line in error_lines(self._log))
+        env = {**os.environ, **self.runs[0].env}
+        if finished.timed_out and (holder := ncu.lock_holder(env, self._uuids, self._started)) is not None:
+            raise MachineFault(f"another ncu (process {holder}) holds ncu's lock. Wait for it, or end it if it hangs")
 
-    @cached_property
-    def _page(self) -> RawPage:
-        return read_raw_page(self._log)
+    def review(self, problem: Outcome | None) -> Outcome | None:
+        errors = [line for line in error_lines(self._said) if "returned an error code" not in line]
+        if problem is None or problem.status != "failed" or not errors:
+            return problem
+        if metric := refused_metric(self._said):
+            return Outcome("failed", self._names.why_no_value(metric))
+        if "Connected to process" not in self._log:
+            return Outcome("failed", f"ncu: {errors[0]}")
+        if self.repeats_the_program:
+            remedy = "Application replay needs the same launches every time: set `prime`, or select by kernel name"
+        else:
+            remedy = "If it runs without ncu, set profile.replay: application, or ask for fewer metrics"
+        return replace(problem, reason=f"the program crashed under ncu's replay ({errors[0].rstrip('.')}). {remedy}")
 
-    @cached_property
-    def _by_range(self) -> dict[str, list[Launch]]:
-        launches = defaultdict(list)
-        for launch in self._page.launches:
-            for name in set(launch.ranges):
-                launches[name].append(launch)
+    def log(self) -> str:
+        return "--- ncu\n" + shorten("".join(line for line in self._log.splitlines(True) if not line.startswith('"')))
+
+    def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
+        launches = self._launches_of(run)
+        shown = asked_metrics(self._options, launches, self._names.why_no_value)
+        window = Window(self._options.get("launch_skip", 0), self._options.get("launch_count"))
+        has_one_call = report.get("calls") == 1 and window == Window()
+        calls = profiled_calls(launches, region_of(run), window, None if has_one_call else partial(self._counts, run))
+        names = kept_metrics(self._options, launches, shown)
+        processes = [*dict.fromkeys(launch.process for launch in launches)]
+
+        def stored(launch: Launch) -> list[object]:
+            values = [launch.metrics.get(name) for name in names]
+            return [launch.kernel, launch.grid, launch.block, values, processes.index(launch.process)]
+
+        evidence = {
+            "metrics": {name: self._profile.units[name] for name in names},
+            "shown": shown,
+            "instances": [[*map(stored, call)] for call in calls],
+            "calls_per_instance": run.region.calls,
+            "processes": run.region.processes,
+        }
+        if ncu.has_sections(self._options):
+            # The calls are alike, so the first speaks for all.
+            details = [self._details[id(launch)] for launch in calls[0]]
+            evidence["shown"] = [*dict.fromkeys([*shown, *(name for name in names if name in details[0].metrics)])]
+            evidence["advice"] = [[n, each.kernel, *advice] for n, each in enumerate(details) for advice in each.advice]
+        return evidence | ({"report": self._kept_report} if "keep_report" in self._options else {})
+
+    def _launches_of(self, run: Run) -> list[Launch]:
+        if "No kernels were profiled" in self._log and "Available Kernels" not in self._log and run.region.is_a_range:
+            # ncu does not say which ranges there are.
+            self._counts(run)
+        launches = self._profile.launches if run.params is None else self._by_range.get(cell_id(run), [])
+        if not launches:
+            raise UnusableOutput("ncu profiled no kernel inside an NVTX range named by the cell's id")
         return launches
+
+    def _counts(self, run: Run) -> list[list[int]]:
+        census = self._census[run]
+        if census.status == "skipped":
+            raise MachineFault(f"the region's calls cannot be counted: {census.reason}")
+        if census.status != "ok":
+            raise UnusableOutput(f"in the traced run that counts the region's calls: {census.reason}")
+        counts: list[list[int]] = census.evidence["counts"]
+        return counts
 
     @cached_property
     def _census(self) -> dict[Run, Outcome]:
         return dict(execute(self._workspace, self.runs, partial(LaunchCounter, self._workspace)))
 
-    def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        launches = self._page.launches if run.params is None else self._by_range.get(cell_id(run), [])
-        if not launches:
-            raise UnusableOutput("ncu profiled no kernel inside an NVTX range named by the cell's id")
-        names = self._metric_names(launches)
-        instances = after_warm_up(self._instances(run, launches, report), run.region)
-        if not all(instances):
-            raise UnusableOutput("a call of the region launches no kernel")
-        return {
-            "metrics": {name: self._page.units[name] for name in names},
-            "instances": [
-                [[each.kernel, each.grid, each.block, [each.metrics[name] for name in names]] for each in call]
-                for call in instances
-            ],
-            "calls_per_instance": run.region.calls,
-        }
+    @cached_property
+    def _profile(self) -> Profile:
+        return read_ncu(self._log)
 
-    def _metric_names(self, launches: list[Launch]) -> list[str]:
-        names: list[str] = []
-        for asked in self._metrics:
-            # A name without a suffix stands for all its roll-ups.
-            given = [asked] if asked in self._page.units else [n for n in self._page.units if n.startswith(f"{asked}.")]
-            if not given or any(launch.metrics[name] is None for launch in launches for name in given):
-                raise UnusableOutput(f"ncu has no value for '{asked}'. `ncu --query-metrics` lists the metrics")
-            names += given
-        if not all((launch.metrics[DURATION] or 0) > 0 for launch in launches):
-            raise UnusableOutput("ncu reported a duration of zero")
-        return list(dict.fromkeys([*names, *(name for name in _ALWAYS_KEPT if name in self._page.units)]))
+    @cached_property
+    def _by_range(self) -> dict[str, list[Launch]]:
+        launches = defaultdict(list)
+        for launch in self._profile.launches:
+            for name in set(launch.ranges):
+                launches[name].append(launch)
+        return launches
 
-    def _instances(self, run: Run, launches: list[Launch], report: Report) -> list[list[Launch]]:
-        region = region_of(run)
-        if not (region.nvtx or region.kernel or region.profiler):
-            return [launches]
-        only_process(list({launch.process for launch in launches}))
-        if region.kernel:
-            return one_launch_of_each([(launch.kernel, launch) for launch in launches])
-        if len(launches) == 1 or report.get("calls") == 1:
-            return [launches]
-        census = self._census[run]
-        if census.status == "skipped":
-            raise MachineFault(f"the region's calls cannot be counted: {census.reason}")
-        if census.status != "ok":
-            raise UnusableOutput(f"the traced run that counts the region's calls went wrong: {census.reason}")
-        counts = census.evidence["counts"]
-        # A program that loops for a fixed time makes fewer calls under ncu.
-        if len(set(counts)) == 1 and counts[0] and len(launches) % counts[0] == 0:
-            counts = counts[:1] * (len(launches) // counts[0])
-        if sum(counts) != len(launches):
-            raise UnusableOutput(f"ncu saw {len(launches)} launches in the region, but a trace saw {sum(counts)}")
-        remaining = iter(launches)
-        return [list(islice(remaining, count)) for count in counts]
+    @cached_property
+    def _details(self) -> dict[int, Launch]:
+        """Each launch as the details page has it: its sections' main metrics, and the advice."""
+        raw, details = self._profile.launches, read_ncu(ncu.import_report(self._program, self._report_path, "details"))
+        if [function_name(each.kernel) for each in raw] != [function_name(each.kernel) for each in details.launches]:
+            raise UnusableOutput("ncu's report does not hold the launches that it printed")
+        return dict(zip(map(id, raw), details.launches, strict=True))
+
+    @cached_property
+    def _kept_report(self) -> str:
+        if not self._report_path.exists():
+            raise UnusableOutput("ncu wrote no report")
+        kept = layout.NCU_REPORTS / f"{self.runs[0].key[:16]}-{secrets.token_hex(4)}.ncu-rep"
+        (self._workspace.root / layout.NCU_REPORTS).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self._report_path, self._workspace.root / kept)
+        return str(kept)
 
 
 def work(workspace: Workspace) -> None:

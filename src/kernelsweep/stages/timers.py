@@ -12,7 +12,8 @@ from kernelsweep.stages.outcome import NothingSupported
 from kernelsweep.stages.printed_times import printed_timings
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.stats.calls import after_warm_up, busy_ns
+from kernelsweep.stats.calls import after_warm_up
+from kernelsweep.stats.timeline import busy_ns, slowest_process
 from kernelsweep.store.work import Run, is_read_from_output
 from kernelsweep.tools.process import Finished
 
@@ -28,7 +29,8 @@ def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instr
 
 class CuptiTimer(Tracer):
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        return {"samples": {"": [valid_time(busy_ns(call) / run.region.calls) for call in self.calls(run)]}}
+        times = (busy_ns(slowest_process(call) if run.region.processes > 1 else call) for call in self.calls(run))
+        return {"samples": {"": [valid_time(time_ns / run.region.calls) for time_ns in times]}, **self.doubts()}
 
 
 class WallTimer(Instrument):
@@ -68,11 +70,7 @@ class OutputTimer(Instrument):
 
 
 def _evidence(run: Run, timings: Timings) -> dict[str, Any]:
-    if timings.failed:
-        case, reason = next(iter(timings.failed.items()))
-        raise UnusableOutput(f"{case}: {reason}" if case else reason)
-    if not timings.cases:
-        raise UnusableOutput("no timing in the output: the report is empty. Check the program's filter")
+    timings.require_no_failure()
     if (expected := run.options["cases"]) and len(timings.cases) != expected:
         raise UnusableOutput(f"expected {expected} cases, but the output has {len(timings.cases)}")
     if not timings.samples:

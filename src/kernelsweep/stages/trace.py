@@ -1,19 +1,25 @@
-"""Runs a program under the CUPTI tracer, and keeps the GPU work of each call."""
+"""Runs a program under the CUPTI tracer, or reads the log of its own client, and keeps what each call holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.activities import API_CALLS
 from kernelsweep.formats.batch_lines import Report
-from kernelsweep.formats.trace_log import Activity
+from kernelsweep.formats.cupti_log import read_cupti_log
+from kernelsweep.formats.text import plain_text
+from kernelsweep.formats.trace_log import OWN_CLIENT
 from kernelsweep.stages.execute import measure_and_store
 from kernelsweep.stages.instrument import Instrument, region_of
+from kernelsweep.stages.outcome import Outcome
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.stats.calls import Timeline, traced_calls
+from kernelsweep.stats.timeline import Call, Timeline, traced_calls
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished
-from kernelsweep.tools.tracer import read_traces, tracing_env
+from kernelsweep.tools.tracer import met_another_client, read_traces, tracing_env
 
 
 class Tracer(Instrument):
@@ -21,20 +27,64 @@ class Tracer(Instrument):
 
     def __init__(self, workspace: Workspace, runs: Sequence[Run], folder: Path) -> None:
         super().__init__(runs, folder)
-        self._library = workspace.tracer_library()
+        self._log_name = runs[0].options.get("log")
+        self._library = workspace.tracer_library() if self._log_name is None else None
+        # A timing and a profile need only what was launched.
+        self._is_full = runs[0].stage == "trace"
 
     def env(self) -> dict[str, str]:
-        return tracing_env(self._library, self.folder)
+        return tracing_env(self._library, self.folder, self._is_full) if self._library else {}
+
+    def observe(self, finished: Finished) -> None:
+        self._finished = finished
+
+    def review(self, problem: Outcome | None) -> Outcome | None:
+        if problem and problem.status in ("failed", "wrong") and self._library:
+            printed = self._finished.stdout + self._finished.stderr
+            if "MULTIPLE_SUBSCRIBERS" in printed or met_another_client(self.folder):
+                return replace(problem, reason=f"{problem.reason}. The cause may be that {OWN_CLIENT}")
+        return problem
 
     @cached_property
     def timelines(self) -> list[Timeline]:
-        return [Timeline(trace) for trace in read_traces(self.folder)]
+        traces = read_traces(self.folder) if self._library else [read_cupti_log(self._own_log())]
+        return [Timeline(trace, with_host=self._is_full) for trace in traces]
 
-    def calls(self, run: Run) -> list[list[Activity]]:
-        return traced_calls(self.timelines, region_of(run))
+    def calls(self, run: Run) -> list[Call]:
+        try:
+            return traced_calls(self.timelines, region_of(run))
+        except UnusableOutput as problem:
+            if OWN_CLIENT not in str(problem) and met_another_client(self.folder):
+                raise UnusableOutput(f"{problem}. The cause may be that {OWN_CLIENT}") from None
+            raise
+
+    def doubts(self) -> dict[str, Any]:
+        return {"own_client": True} if any(line.trace.may_have_own_client for line in self.timelines) else {}
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        return {"instances": self.calls(run), "calls_per_instance": run.region.calls}
+        return {
+            "instances": self.calls(run),
+            "calls_per_instance": run.region.calls,
+            "processes": run.region.processes,
+            **self._coverage,
+            **self.doubts(),
+        }
+
+    @cached_property
+    def _coverage(self) -> dict[str, bool]:
+        """Which kinds of record were kept, so that a figure of the others is null and not zero."""
+        traces = [timeline.trace for timeline in self.timelines if timeline.trace.activities]
+        return {
+            "has_api_calls": any(each.kind in API_CALLS for trace in traces for each in trace.activities),
+            "has_unified_memory": any(trace.watches_unified_memory for trace in traces),
+        }
+
+    def _own_log(self) -> str:
+        if not self._log_name:
+            return f"{self._finished.stderr}\n{self._finished.stdout}"
+        if not (self.scratch / self._log_name).is_file():
+            raise UnusableOutput(f"the program left no file {{scratch}}/{self._log_name}")
+        return plain_text((self.scratch / self._log_name).read_bytes())
 
 
 def work(workspace: Workspace) -> None:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kernelsweep.config import marks
+from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
 from kernelsweep.stages.private_copy import prepare_to_run
 from kernelsweep.stages.revision_guard import python_path, refuse_borrowed_binaries
 from kernelsweep.stages.workspace import Workspace
@@ -20,7 +21,8 @@ def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, s
     _prepare_project(run.files)
     if not run.build or not run.build.runs_in_its_copy:
         return cwd, str(workspace.root)
-    folder, is_elsewhere = workspace.folder(run.build), marks.SCRATCH in run.cwd or marks.OUT in run.cwd
+    folder = workspace.folder(run.build)
+    is_elsewhere = any(mark in run.cwd for mark in (marks.SCRATCH, marks.OUT, marks.CACHE))
     _prepare_copy(workspace, run.build, run.files, str(workspace.root) if is_elsewhere else cwd)
     if run.build.tree is not None:
         refuse_borrowed_binaries(run, folder)
@@ -33,7 +35,18 @@ def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str])
         env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
     if run.build and run.build.tree is not None:
         env |= python_path(run, run.build, workspace.folder(run.build), env)
+    if PYTHON_SOURCES[0] in run.files.digests:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), _harness_path(paths[marks.SCRATCH]))))
+        env[DEVICE_VARIABLE] = "cuda" if run.gpu else "cpu"
     return env
+
+
+def _harness_path(scratch: str) -> str:
+    """Gives any interpreter the harness that the key covers, and none of the packages that are installed beside it."""
+    folder = Path(scratch).with_name("modules")
+    folder.mkdir()
+    (folder / "kernelsweep").symlink_to(INCLUDE_FOLDER.parents[1])
+    return str(folder)
 
 
 @cache

@@ -9,15 +9,16 @@ from pathlib import Path
 from kernelsweep import __version__
 from kernelsweep.config import marks
 from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.stages.findings import Findings
 from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.records import Record, encode, read_records
 from kernelsweep.store.work import Build, Data, Files, Job, Run
-from kernelsweep.tools.digests import FileDigests
+from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.nvml import Device
-from kernelsweep.tools.versions import cpu_model, measuring_versions
+from kernelsweep.tools.versions import cpu_model, measuring_versions, versions_of
 
 
 class Workspace:
@@ -26,6 +27,7 @@ class Workspace:
         self.job = job
         self._devices = devices
         self._digests = FileDigests(root / layout.DIGESTS)
+        self.findings = Findings(root)
         self._journal = Journal(root / layout.raw_file(job.batch))
         self._created_ns = job.not_before_ns
         self._passed_checks = {
@@ -52,6 +54,13 @@ class Workspace:
         if data:
             paths[marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
         return paths
+
+    def cache_folder(self, run: Run) -> Path:
+        """What one toolchain compiled or tuned is not offered to another."""
+        versions = versions_of(run.tools) | {"gpu": "".join(device.name for device in self.devices_of(run)[:1])}
+        folder = self.root / layout.CACHES / digest_value([run.cache, sorted(versions.items())])
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def tracer_library(self) -> Path:
         if not self.job.tracer or self.folder(self.job.tracer).built_with() is None:

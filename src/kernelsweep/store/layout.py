@@ -4,11 +4,14 @@ from pathlib import Path
 
 RESULTS = Path("results")
 RAW = RESULTS / "raw"
+NCU_REPORTS = RAW / "reports"
 BUILDS = RESULTS / "builds"
+CACHES = RESULTS / "caches"
 PARTS = RESULTS / "parts"
 WORK = RESULTS / "work"
 CELL_LOGS = RESULTS / "logs" / "cells"
 SUMMARY = RESULTS / "summary.parquet"
+ACTIVITIES = RESULTS / "activities.parquet"
 OVERVIEW = RESULTS / "summary.txt"
 MANIFEST = WORK / "plan.json"
 BATCHES_IN_USE = WORK / "batches.json"

@@ -12,10 +12,13 @@ from kernelsweep.store.atomic import write_atomically
 
 
 class Tool(NamedTuple):
-    """A program from outside the project, whose version a result depends on."""
+    """A program or Python package from outside the project, whose version a result depends on."""
 
     name: str
     search_path: str | None = None
+    # For a package, the interpreter that has it, and the PYTHONPATH that the config gives that.
+    python: str | None = None
+    python_path: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,17 @@ class Region(NamedTuple):
     profiler: bool = False
     skip: int = 0
     calls: int = 1
+    # Patterns of kernels that do not count.
+    ignore: tuple[str, ...] = ()
+    processes: int = 1
+
+    @property
+    def is_a_range(self) -> bool:
+        return bool(self.nvtx or self.profiler)
+
+    @property
+    def is_everything(self) -> bool:
+        return not (self.is_a_range or self.kernel)
 
 
 class Patterns(NamedTuple):
@@ -122,6 +136,12 @@ class Run:
     # Both None outside a batch. Batch cells with the same `process` may share one.
     params: dict[str, Any] | None
     process: str | None
+    # What must have run once in this sweep before the cell is measured.
+    prime: "Run | None" = None
+    # Runs with the same text here share their {cache}.
+    cache: str | None = None
+    # The path or name that profile.ncu gives.
+    ncu: str | None = None
 
     @property
     def builds(self) -> list[Build]:
@@ -130,7 +150,8 @@ class Run:
 
     @property
     def uses_cupti(self) -> bool:
-        return self.stage == "trace" or self.options.get("timer") == "cupti"
+        """Ours, that is. A program that keeps a log brings its own."""
+        return (self.stage == "trace" or self.options.get("timer") == "cupti") and "log" not in self.options
 
 
 def is_read_from_output(options: dict[str, Any]) -> bool:

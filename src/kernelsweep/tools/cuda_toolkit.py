@@ -39,9 +39,19 @@ def find_cupti() -> Cupti | None:
 
 
 @cache
-def find_ncu() -> str | None:
-    if on_path := shutil.which("ncu"):
+def find_ncu(chosen: str | None = None) -> str | None:
+    if chosen:
+        return shutil.which(chosen)
+    return _find_program("ncu", sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True))
+
+
+@cache
+def find_sanitizer() -> str | None:
+    return _find_program("compute-sanitizer", [])
+
+
+def _find_program(name: str, last_resorts: list[Path]) -> str | None:
+    if on_path := shutil.which(name):
         return on_path
-    installed = [root / "bin" / "ncu" for root in _toolkit_roots()]
-    installed += sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True)
+    installed = [*(root / "bin" / name for root in _toolkit_roots()), *last_resorts]
     return next((str(path) for path in installed if os.access(path, os.X_OK)), None)

@@ -9,9 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from kernelsweep.store.work import Run, Tool
-from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu, find_sanitizer
 from kernelsweep.tools.digests import digest_file
 from kernelsweep.tools.nvml import Device
+from kernelsweep.tools.packages import package_version
 from kernelsweep.tools.process import output_of
 
 CPU = Tool("cpu")
@@ -39,6 +40,9 @@ def locate(tool: Tool) -> str | None:
 def version_of(tool: Tool) -> str | None:
     if tool == CPU:
         return cpu_model()
+    if tool.python:
+        python = locate(Tool(tool.python, tool.search_path))
+        return python and package_version(python, tool.name, tool.python_path)
     if (path := locate(tool)) is None:
         return None
     # Only programs that are known to take --version are run. Any other is known by its content.
@@ -58,8 +62,10 @@ def measuring_versions(run: Run, devices: Sequence[Device]) -> dict[str, str]:
         versions |= {"gpu": devices[0].name, "driver": devices[0].driver}
     if run.uses_cupti and (cupti := find_cupti()):
         versions["cupti"] = cupti.version
-    if run.stage == "profile" and (ncu := find_ncu()) and (printed := _printed_version(ncu)):
+    if run.stage == "profile" and (ncu := find_ncu(run.ncu)) and (printed := _printed_version(ncu)):
         versions["ncu"] = printed
+    if "sanitizer" in run.options and (sanitizer := find_sanitizer()) and (printed := _printed_version(sanitizer)):
+        versions["compute-sanitizer"] = printed
     return versions
 
 

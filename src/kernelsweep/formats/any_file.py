@@ -1,0 +1,105 @@
+"""Tells the format of a tool's output from its content, and gives what the readers see in it as rows."""
+
+import re
+from collections.abc import Iterable, Mapping
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.activities import activity_row
+from kernelsweep.formats.cupti_log import is_cupti_log, read_cupti_log
+from kernelsweep.formats.matrices import Matrix, is_matrix, read_matrix
+from kernelsweep.formats.ncu_csv import has_table
+from kernelsweep.formats.ncu_launches import Profile
+from kernelsweep.formats.ncu_metrics import DURATION
+from kernelsweep.formats.ncu_output import is_ncu_output, read_ncu
+from kernelsweep.formats.timing_formats import read_format
+from kernelsweep.formats.timings import NoTiming, Timings
+
+Row = dict[str, Any]
+
+
+class Reading(NamedTuple):
+    columns: list[str]
+    rows: Iterable[Row]
+    notes: list[str]
+
+
+def detect_format(text: str) -> str | None:
+    """None leaves only a table of times, which has no mark of its own."""
+    if is_matrix(text):
+        return "matrix"
+    if has_table(text):
+        return "ncu"
+    if re.search(r'"benchmarks"\s*:', text):
+        return "nvbench" if re.search(r'"(states|devices)"\s*:', text) else "gbench"
+    if is_ncu_output(text):
+        return "ncu"
+    if is_cupti_log(text):
+        return "cupti-log"
+    return "test-backend-ops" if re.search(r"Backend [0-9]+/[0-9]+| runs - |\): not supported", text) else None
+
+
+def read_any(text: str, name: str | None = None, unit: str | None = None, columns: Mapping[str, Any] = {}) -> Reading:
+    if not text.strip():
+        raise UnusableOutput("the file is empty, so the run that wrote it gave no result")
+    name = name or detect_format(text)
+    if name == "ncu":
+        return _launches(read_ncu(text))
+    if name == "matrix":
+        return _from_rows([_matrix_row(read_matrix(text))])
+    if name == "cupti-log":
+        activities = sorted(read_cupti_log(text).activities, key=lambda activity: activity.start_ns)
+        return _from_rows([activity_row(activity) for activity in activities])
+    try:
+        return _samples(read_format(name or "csv", text, unit, columns), goes_on_after_a_failure=name == "nvbench")
+    except NoTiming as problem:
+        known = "this is not ncu's output, a CUPTI log, a benchmark's report or a matrix, and "
+        raise UnusableOutput(f"{'' if name else known}{problem}") from None
+
+
+def _from_rows(rows: list[Row], notes: Iterable[str] = ()) -> Reading:
+    return Reading([*rows[0]], rows, [*notes])
+
+
+def _launches(profile: Profile) -> Reading:
+    is_summary = any(launch.average_of for launch in profile.launches)
+    columns = ["launch", "kernel", "duration_ns", *["average_of"] * is_summary, "process", "stream", "grid", "block"]
+    columns += ["ranges", *(metric for metric in profile.units if metric != DURATION)]
+    each = (same for launch in profile.launches for same in repeat(launch, launch.average_of or 1))
+    rows = (
+        launch.metrics
+        | vars(launch)
+        | {"launch": number, "duration_ns": launch.duration_ns, "ranges": "/".join(launch.ranges)}
+        for number, launch in enumerate(each)
+    )
+    notes = ["this is a summary page: each launch shows its kernel's averages"] * is_summary
+    if untimed := sum(launch.average_of or 1 for launch in profile.launches if launch.duration_ns is None):
+        notes.append(f"{untimed} launches have no duration. Have ncu collect {DURATION}")
+    return Reading(columns, rows, notes)
+
+
+def _matrix_row(matrix: Matrix) -> Row:
+    rows = [matrix.columns[start:end] for start, end in pairwise(matrix.offsets) if start < end]
+    return {
+        **{name: getattr(matrix, name) for name in ("rows", "cols", "nnz", "stored_entries", "field", "symmetry")},
+        "empty_rows": matrix.rows - len(rows),
+        "explicit_zeros": matrix.values.count(0),
+        "columns_sorted": all(row == sorted(row) for row in rows),
+    }
+
+
+def _samples(timings: Timings, goes_on_after_a_failure: bool) -> Reading:
+    """nvbench skips a state that throws, as one too large for the GPU does, and counts the run as a success."""
+    if not (goes_on_after_a_failure and timings.samples):
+        timings.require_no_failure()
+    notes = [f"failed: {case}: {reason}" for case, reason in timings.failed.items()]
+    notes += [f"unsupported: {case}: {reason}" for case, reason in timings.unsupported.items()]
+    if not timings.samples:
+        raise UnusableOutput(f"no case has a time. The first is {notes[0]}")
+    rows = [
+        {"case": case, "time_ns": time_ns, "sample": number}
+        for case, samples in timings.samples.items()
+        for number, time_ns in enumerate(samples)
+    ]
+    return _from_rows(rows, notes)

@@ -1,0 +1,59 @@
+"""What the names of ncu's metrics say: which are asked for by default, and how each combines over launches."""
+
+import re
+from typing import Literal
+
+DURATION = "gpu__time_duration.sum"
+# In the order in which a key holds them.
+DEFAULTS = (
+    "dram__bytes.sum",
+    "dram__throughput.avg.pct_of_peak_sustained_elapsed",
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+    "sm__warps_active.avg.pct_of_peak_sustained_active",
+)
+
+# ncu's letter for each precision.
+PRECISIONS = {"fp16": "h", "fp32": "f", "fp64": "d"}
+INSTRUCTIONS = "smsp__sass_thread_inst_executed_op_{}{}_pred_on.sum"
+PEAK_FMAS = "sm__sass_thread_inst_executed_op_{}fma_pred_on.sum.peak_sustained"
+PEAK_DRAM_BYTES = "dram__bytes.sum.peak_sustained"
+DRAM_CLOCK, SM_CLOCK = "dram__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.avg.per_second"
+# Each architecture divides these differently.
+TENSOR_OPERATIONS = r"sm__ops_path_tensor_src_(fp|bf|tf)[0-9]+(_fp[0-9]+)*(_dst_fp[0-9]+)?\.sum"
+ROOFLINE = (
+    "dram__bytes.sum",
+    *(INSTRUCTIONS.format(letter, kind) for letter in PRECISIONS.values() for kind in ("add", "mul", "fma")),
+    *(PEAK_FMAS.format(letter) for letter in "fd"),
+    *(PEAK_DRAM_BYTES, DRAM_CLOCK, SM_CLOCK),
+    # With the duration, since ncu refuses an expression that matches nothing.
+    rf"regex:^({TENSOR_OPERATIONS}(\.peak_sustained)?|{re.escape(DURATION)})$",
+)
+
+_ROLL_UP = re.compile(r"\.(sum|avg|min|max)(?=\.|$)")
+_COUNTER = re.compile(
+    r".*\.(sum|avg|min|max)(\.peak_sustained_(active|elapsed))?"
+    # Counts from the patched code or from sampling have no roll-up.
+    r"|((thread_)?inst_executed|memory_l[12]_|sass__|smsp__(sass_inst|branch|pcsamp_(warps|sample_count)))[^.]*"
+    r"|derived__.*_excessive|derived__local_spilling_requests"
+)
+_OF_THE_MACHINE = ("device__", "numa__", "nvlink__", "c2clink__")
+
+
+def combination(metric: str) -> Literal["sum", "largest", "weighted"]:
+    if _COUNTER.fullmatch(metric):
+        return "sum"
+    return "largest" if metric.startswith(("launch__", "profiler__")) else "weighted"
+
+
+def describes_the_machine(metric: str) -> bool:
+    """ncu repeats some 200 of these for every launch."""
+    return metric.startswith(_OF_THE_MACHINE)
+
+
+def describes_the_launch(metric: str) -> bool:
+    """ncu gives these unasked."""
+    return metric.startswith(("launch__", "profiler__")) or "__maximum_warps" in metric
+
+
+def without_roll_up(metric: str) -> str:
+    return _ROLL_UP.sub("", metric, count=1)

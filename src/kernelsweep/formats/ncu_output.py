@@ -1,0 +1,67 @@
+"""All that a run of ncu printed: its launches, or what went wrong and what to do about it."""
+
+import re
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.ncu_csv import has_table, launches_in_tables
+from kernelsweep.formats.ncu_launches import Profile, in_base_units
+from kernelsweep.formats.ncu_text import launches_in_text
+from kernelsweep.formats.text import lines_of
+
+_NO_PERMISSION = "Ask the administrator to load the driver with NVreg_RestrictProfilingToAdminUsers=0"
+# The first sign that ncu's errors hold decides.
+_MACHINE_FAULTS = {
+    "driver resource was unavailable or the user": "another tool holds the GPU's counters, or this user may not read "
+    f"them. Stop other profilers, and pause DCGM with `dcgmi profile --pause`. Or: {_NO_PERMISSION}",
+    "driver resource was unavailable": "another tool holds the GPU's counters. Stop other profilers, and pause DCGM "
+    "with `dcgmi profile --pause`",
+    "ERR_NVGPUCTRPERM": f"this user may not read GPU counters (ERR_NVGPUCTRPERM). {_NO_PERMISSION}",
+    "lock file|InterprocessLockFailed": "ncu cannot take its lock file, which another user may have left. Remove it, "
+    "or point TMPDIR at a folder of your own",
+    "not compatible with Nsight Compute|Failed to initialize the profiler|failed to connect to the CUDA driver": "this "
+    "ncu does not work with the machine's driver. Update the driver, or choose another ncu with profile.ncu",
+    "Profiling is not supported": "this ncu cannot profile this GPU as it is set up. Choose another with profile.ncu",
+    "lock GPU clock": "ncu may not lock this GPU's clocks. Set profile.clock_control: none",
+}
+
+
+def is_ncu_output(text: str) -> bool:
+    return has_table(text) or bool(
+        re.search(r"==(PROF|ERROR|WARNING)== |, Context \d+, Stream \d|, Invocations \d", text)
+    )
+
+
+def read_ncu(text: str) -> Profile:
+    if errors := error_lines(text):
+        raise UnusableOutput(machine_fault(text) or f"ncu: {errors[0]}")
+    lines = lines_of(text)
+    if not (launches := launches_in_tables(lines) if has_table(text) else launches_in_text(lines)):
+        raise UnusableOutput(_why_no_launch(text))
+    return in_base_units(launches)
+
+
+def error_lines(text: str) -> list[str]:
+    return re.findall(r"==ERROR== *([^\r\n]*\S)", text)
+
+
+def machine_fault(text: str) -> str | None:
+    """The remedy, where the fault is the machine's and not the program's."""
+    errors = error_lines(text)
+    for sign, remedy in _MACHINE_FAULTS.items():
+        if said := next((line for line in errors if re.search(sign, line)), None):
+            return f"{remedy}. ncu: {re.split(r'[.] +(?=[A-Z])', said)[0]}"
+    return None
+
+
+def refused_metric(text: str) -> str | None:
+    """The metric at which ncu gave up. It names a metric without a suffix by the expression that it made of it."""
+    said = re.search(r"==ERROR== Failed to find metric (?:regex:\^(\w+)\\\.\(sum\S*|(\S+))", text)
+    return said[1] or said[2] if said else None
+
+
+def _why_no_launch(text: str) -> str:
+    if "No kernels were profiled" not in text:
+        return "ncu printed no launch. Its output is cut off, or it wrote only a report file"
+    available = re.findall(r"^ *\d+\. (.*\S)", text.partition("Available Kernels:")[2], re.MULTILINE)
+    launched = f"The program launches: {', '.join(available[:12])}" if available else "Check the filter or region"
+    return f"No kernels were profiled. {launched}"

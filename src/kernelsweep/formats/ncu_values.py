@@ -1,0 +1,100 @@
+"""ncu's values, in any locale and at any scale, as numbers in base units."""
+
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.units import NANOSECONDS
+
+Value = float | str | None
+
+_NO_VALUE = re.compile(r"|(\(!\) )?(n/a|no data|-?nan(\(ind\))?|-?inf)", re.IGNORECASE)
+# The values of a metric's instances may follow it in brackets.
+_NUMBER = re.compile(r"([-+]?)([0-9]+(?:[.,][0-9]+)*)([eE][-+]?[0-9]{1,3})?(?: \(.*\))?")
+_SPACE_IN_NUMBER = re.compile("(?<=[0-9])[ \u00a0\u202f\ufffd'\u2019](?=[0-9]{3})")
+# Indian locales make groups of two before the last.
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])(?:[0-9]{2,3}\1)*[0-9]{3}")
+_SCALED = re.compile(r"([KMGT])(byte|hz|Hz|cycle|inst|sector)")
+_SCALES = {"K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+_WHOLE_UNITS = ("ns", "byte", "byte/block", "cycle", "inst", "sector", "request", "thread", "block")
+
+
+class Unit(NamedTuple):
+    base: str
+    scale: Decimal
+
+
+class _Spelling(NamedTuple):
+    number: str
+    # The decimal mark that it proves.
+    mark: str | None = None
+    # Set for `1,024` or `1.024`, where `number` takes this character for a thousands separator.
+    doubtful: str | None = None
+
+
+@cache
+def base_unit(printed: str) -> Unit:
+    """Times are in ns, and rates per second."""
+    (base, scale), *divisors = map(_simple_unit, printed.strip().split("/"))
+    for name, divisor in divisors:
+        base, scale = (f"{base}/s", scale * 10**9 / divisor) if name == "ns" else (f"{base}/{name}", scale / divisor)
+    return Unit("hz" if base == "cycle/s" else base, scale)
+
+
+class ValueReader:
+    """Reads each value in the light of the others in its file, which show the file's decimal mark."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._spellings = {text: _spelling(text) for text in set(texts)}
+        self._marks = {spelling.mark for spelling in self._spellings.values() if spelling and spelling.mark}
+
+    def read(self, metric: str, text: str, unit: Unit) -> Value:
+        if (spelling := self._spellings[text]) is None:
+            return None if _NO_VALUE.fullmatch(text) else text
+        value = Decimal(spelling.number)
+        if spelling.doubtful and self._is_decimal_mark(spelling.doubtful, metric, text, unit):
+            value /= 1000
+        return number if math.isfinite(number := float(value * unit.scale)) else None
+
+    def _is_decimal_mark(self, character: str, metric: str, text: str, unit: Unit) -> bool:
+        if unit.scale == 1 and unit.base in _WHOLE_UNITS and (unit.base == "ns" or not metric.endswith(".avg")):
+            return False
+        if len(self._marks) == 1:
+            return character in self._marks
+        # ncu gives scaled values and percentages their decimals, so only a spreadsheet can have cut them to three.
+        has_decimals = unit.scale != 1 or unit.base == "%"
+        if not self._marks and has_decimals == (character == "."):
+            return has_decimals
+        raise UnusableOutput(
+            f"the '{character}' in the value '{text}' of {metric} may mark decimals or thousands. "
+            "Export the table again under LC_ALL=C, with --print-units base"
+        )
+
+
+def _simple_unit(printed: str) -> tuple[str, Decimal]:
+    if printed in NANOSECONDS:
+        return "ns", Decimal(NANOSECONDS[printed])
+    scaled = _SCALED.fullmatch(printed)
+    return (scaled[2].lower(), Decimal(_SCALES[scaled[1]])) if scaled else (printed, Decimal(1))
+
+
+def _spelling(text: str) -> _Spelling | None:
+    if not (match := _NUMBER.fullmatch(_SPACE_IN_NUMBER.sub("", text))):
+        return None
+    sign, digits, exponent = match[1], match[2], match[3] or ""
+    whole = re.sub("[.,]", "", digits)
+    if whole == digits:
+        return _Spelling(sign + whole + exponent)
+    if not exponent and (grouped := _GROUPED.fullmatch(digits)):
+        if digits.count(grouped[1]) == 1:
+            return _Spelling(sign + whole, doubtful=grouped[1])
+        return _Spelling(sign + whole, mark="," if grouped[1] == "." else ".")
+    at = max(digits.rfind("."), digits.rfind(","))
+    head, mark, decimals = digits[:at], digits[at], digits[at + 1 :]
+    if not (head.isdecimal() or _GROUPED.fullmatch(head)):
+        return None
+    return _Spelling(f"{sign}{whole[: -len(decimals)]}.{decimals}{exponent}", None if mark in head else mark)

@@ -1,0 +1,40 @@
+"""The batch protocol: cells come in as JSON lines, and reports go out as JSON lines."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from kernelsweep.harness.python.arrays import NumPy, arrays_of
+from kernelsweep.harness.python.cell import Cell, Report, Unsupported
+
+DEVICE_VARIABLE = "KERNELSWEEP_DEVICE"
+
+
+def run(set_up: Callable[[Cell], object], module: ModuleType) -> None:
+    """Runs `set_up` for each cell of the file that the last argument names. `module` is torch, cupy or numpy.
+
+    An exception ends the process, since CUDA may be unusable after one. kernelsweep then blames that cell and starts
+    the others again.
+    """
+    if len(sys.argv) < 2:
+        sys.exit('error: no cells file. Set batch: true and run: "python3 PROGRAM {cells}"')
+    arrays = arrays_of(module, os.environ.get(DEVICE_VARIABLE))
+    for line in filter(bytes.strip, Path(sys.argv[-1]).read_bytes().split(b"\n")):
+        request = json.loads(os.fsdecode(line))
+        # At once, so that a later crash cannot take this cell's result with it.
+        print(json.dumps({"id": request["id"], **_report(set_up, request, arrays)}), flush=True)
+
+
+def _report(set_up: Callable[[Cell], object], request: dict[str, Any], arrays: NumPy) -> Report:
+    cell = Cell(request, arrays)
+    try:
+        set_up(cell)
+    except Unsupported as reason:
+        return {"status": "unsupported", "reason": str(reason)}
+    if cell.report is None:
+        raise RuntimeError("the set-up returned without calling measure()")
+    return cell.report

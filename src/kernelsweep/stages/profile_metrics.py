@@ -1,0 +1,63 @@
+"""Which of the metrics that ncu printed a record keeps, and which of those the summary shows."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats import ncu_metrics
+from kernelsweep.formats.ncu_launches import Launch
+from kernelsweep.tools.ncu import has_sections, wants_roofline
+
+_ALWAYS_SHOWN = ("launch__registers_per_thread", "launch__waves_per_multiprocessor", "profiler__replayer_passes")
+
+
+def asked_metrics(options: Mapping[str, Any], launches: Sequence[Launch], why_none: Callable[[str], str]) -> list[str]:
+    """What the summary shows of `metrics`. A GPU may lack a default one, but not one that the config names."""
+    names = [name for name in launches[0].metrics if any(each.metrics.get(name) is not None for each in launches)]
+    asked = [ncu_metrics.DURATION]
+    is_default = tuple(options["metrics"]) == ncu_metrics.DEFAULTS
+    for entry in (each for written in options["metrics"] for each in _entries(written)):
+        given = _expansion(entry, names)
+        has_gap = ":" not in entry and any(launch.metrics[name] is None for launch in launches for name in given)
+        if (not given or has_gap) and not is_default:
+            raise UnusableOutput(why_none(entry))
+        asked += given
+    if not all(launch.duration_ns for launch in launches):
+        raise UnusableOutput("ncu gave no duration")
+    return [*dict.fromkeys([*asked, *(name for name in (*_ALWAYS_SHOWN, "dram__bytes.sum") if name in names)])]
+
+
+def kept_metrics(options: Mapping[str, Any], launches: Sequence[Launch], shown: Sequence[str]) -> list[str]:
+    """All but the machine's attributes, and the further roll-ups that ncu adds to a metric unasked."""
+    wanted = {*shown, *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())}
+    has_sibling = set() if has_sections(options) else {*map(ncu_metrics.without_roll_up, wanted)}
+    return [
+        name
+        for name in launches[0].metrics
+        if any(launch.metrics.get(name) is not None for launch in launches)
+        and (
+            name in wanted
+            or not (ncu_metrics.describes_the_machine(name) or ncu_metrics.without_roll_up(name) in has_sibling)
+        )
+    ]
+
+
+def _entries(written: str) -> list[str]:
+    """As on ncu's command line, where a comma divides metrics."""
+    return [entry.strip() for entry in written.split(",") if entry.strip()]
+
+
+def _expansion(entry: str, names: Sequence[str]) -> list[str]:
+    if entry in names:
+        return [entry]
+    if entry.startswith("regex:"):
+        with suppress(re.error):
+            return [name for name in names if re.search(entry.removeprefix("regex:"), name)]
+    if ":" in entry:
+        # Only ncu knows what a group or a breakdown holds.
+        unasked = (ncu_metrics.describes_the_machine, ncu_metrics.describes_the_launch)
+        return [name for name in names if not any(test(name) for test in unasked)]
+    # A name without a suffix stands for all its roll-ups.
+    return [name for name in names if name.startswith(f"{entry}.")]
