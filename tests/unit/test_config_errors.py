@@ -18,8 +18,8 @@ TOP
 """
 
 
-def refusal(project, **lines):
-    text = CONFIG
+def refusal(project, device="cpu", **lines):
+    text = CONFIG.replace("cpu", device)
     for place in ("kernel", "experiment", "top"):
         text = text.replace(place.upper(), lines.get(place, ""))
     with pytest.raises(KernelsweepError) as refused:
@@ -52,7 +52,12 @@ def refusal(project, **lines):
         ("timing: {timer: output}", "needs a pattern"),
         ("timing: {timer: cupti}", "needs a GPU kernel"),
         ("region: {nvtx: a, kernel: b}", "only one of"),
-        ("processes: 2", "does not support"),
+        ("processes: 0", "greater than or equal to 1"),
+        ("prime: yes", "true, false or a command"),
+        ("check: {sanitizer: memcheck}", "needs a GPU kernel"),
+        ("check: {sanitizer: valgrind}", "'memcheck'"),
+        ("check: {shared: true, batch: true, run: './bench {cells}'}", "gets no {cells}"),
+        ("timing: {timer: ncu}", "needs a GPU kernel"),
         ("gpu_count: 0", "greater than or equal to 1"),
         ("timing: {format: gbench, pattern: '(?P<value>.*)'}", "only one of pattern and format"),
         ("timing: {format: json}", "'gbench'"),
@@ -65,6 +70,30 @@ def test_a_bad_setting(project, line, words):
     message = refusal(project, kernel=line)
     assert message.startswith("5: ")
     assert words in message
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("timing: {timer: ncu, vars: {n: 5}}", "Move this key to `profile`"),
+        ("profile: {extra_args: --metrics=dram__bytes.sum}", "Use `metrics`"),
+        ("profile: {extra_args: -c5}", "Use `launch_count`"),
+        ("profile: {extra_args: --page details}", "Remove it"),
+        ("profile: {processes: 2, launch_skip: 1}", "Use the region's skip"),
+        ("trace: {format: cupti-log, region: {nvtx: a}}", "tells of no ranges"),
+        ("trace: {file: '{scratch}/log'}", "needs format: cupti-log"),
+        ("trace: {categories: {gemm: '('}}", "not a regular expression"),
+    ],
+)
+def test_a_bad_setting_of_a_gpu_kernel(project, line, words):
+    message = refusal(project, "cuda", kernel=line)
+    assert message.startswith("5: ")
+    assert words in message
+
+
+def test_the_ncu_timer_cannot_be_gated(project):
+    compare = "compare: {baseline: {n: 1}, gate: true}"
+    assert "gives no verdict" in refusal(project, "cuda", kernel="timing: {timer: ncu}", experiment=compare)
 
 
 @pytest.mark.parametrize(

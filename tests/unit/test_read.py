@@ -146,6 +146,8 @@ def test_a_matrix_becomes_compressed_rows(text, offsets, columns, values):
         ("just some words\n", "not ncu's output"),
         ((DATA / "ncu_no_kernel.log").read_text(), "No kernels were profiled.*launches: fill, fma_, gather, saxpy"),
         ((DATA / "ncu_crash.csv").read_text(), "LaunchFailed"),
+        ((DATA / "ncu_driver_error.log").read_text(), "reported by the driver: LaunchFailed"),
+        ((DATA / "ncu_children.log").read_text(), "No kernels were profiled.*profile.children: true"),
         ((DATA / "ncu_lock.log").read_text(), "lock file"),
         ("==PROF== Connected to process 1\n", "no launch"),
         (RAW[:-60], "cut off"),

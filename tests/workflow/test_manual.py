@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from kernelsweep.analysis.columns import SUMMARY
+from kernelsweep.analysis.columns import ADVICE, CATEGORIES, SUMMARY
 from kernelsweep.analysis.parts import DETAIL_COLUMNS
 from kernelsweep.config.schema import config_schema
 from kernelsweep.plan.sweep import plan_sweep
@@ -41,6 +41,16 @@ def test_the_switch_example_plans_a_comparison(project):
     assert (on.baselines[0].baseline, on.runs["timing"].env) == (off, {"FUSE": "1"})
 
 
+def test_the_examples_of_profiles_traces_and_priming_make_a_study(project):
+    (profiled,), (categories,) = (examples(f"docs/{page}.md", "yaml") for page in ("profiles", "traces"))
+    primed = examples("docs/python-kernels.md", "yaml")[1].removeprefix("kernels:\n")
+    experiment = "experiments: {e: {matrix: {kernel: [attention, sampler], batch: [1, 2]}}}"
+    attention, _, one, two = project.plan(profiled + primed + categories + experiment)
+    assert (attention.runs["profile"].options["set"], len(one.cell.settings.trace.categories)) == ("full", 3)
+    assert one.runs["check"].key == two.runs["check"].key
+    assert one.runs["timing"].prime.key != two.runs["timing"].prime.key
+
+
 def test_the_calibration_has_a_hundred_comparisons_of_identical_code_in_ten_batches():
     cells = plan_sweep(REPOSITORY / "benchmarks" / "calibration").cells
     compared = [plan for plan in cells if plan.cell.experiment == "identical" and plan.baselines[0].key]
@@ -52,10 +62,11 @@ def test_the_calibration_has_a_hundred_comparisons_of_identical_code_in_ten_batc
     ("pages", "names"),
     [
         (
-            ["config.md", "printed-times.md"],
+            ["config.md", "printed-times.md", "profiles.md"],
             {key for model in config_schema()["$defs"].values() for key in model["properties"]},
         ),
-        (["results.md"], set(SUMMARY)),
+        (["results.md", "profiles.md"], set(SUMMARY)),
+        (["results.md"], {*DETAIL_COLUMNS["profile"], *DETAIL_COLUMNS["trace"], *ADVICE, *CATEGORIES}),
         (["results.md", "quiet-gpu.md"], set(DETAIL_COLUMNS["timing"])),
     ],
 )

@@ -9,6 +9,7 @@ from kernelsweep.formats.ncu_text import launches_in_text
 from kernelsweep.formats.text import lines_of
 
 _NO_PERMISSION = "Ask the administrator to load the driver with NVreg_RestrictProfilingToAdminUsers=0"
+_CHILDREN = "If child processes launch them, ncu needs --target-processes all, which profile.children: true gives it"
 # The first sign that ncu's errors hold decides.
 _MACHINE_FAULTS = {
     "driver resource was unavailable or the user": "another tool holds the GPU's counters, or this user may not read "
@@ -41,7 +42,8 @@ def read_ncu(text: str) -> Profile:
 
 
 def error_lines(text: str) -> list[str]:
-    return re.findall(r"==ERROR== *([^\r\n]*\S)", text)
+    """A line that ends in a colon goes on in the next."""
+    return re.findall(r"==ERROR== *([^\r\n]*\S)", re.sub(r":\s*[\r\n]==ERROR== *", ": ", text))
 
 
 def machine_fault(text: str) -> str | None:
@@ -63,5 +65,7 @@ def _why_no_launch(text: str) -> str:
     if "No kernels were profiled" not in text:
         return "ncu printed no launch. Its output is cut off, or it wrote only a report file"
     available = re.findall(r"^ *\d+\. (.*\S)", text.partition("Available Kernels:")[2], re.MULTILINE)
-    launched = f"The program launches: {', '.join(available[:12])}" if available else "Check the filter or region"
-    return f"No kernels were profiled. {launched}"
+    if available:
+        return f"No kernels were profiled. The program launches: {', '.join(available[:12])}"
+    has_children = "launched by child processes" in text
+    return "No kernels were profiled. " + (_CHILDREN if has_children else "Check the filter or region")
