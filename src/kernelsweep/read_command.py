@@ -24,6 +24,8 @@ def run_read(path: Path, name: str | None, unit: str | None, columns: Mapping[st
         # The readers name the config's keys, for which this command has options.
         said = str(problem).replace("timing.columns.", "--").replace("timing.", "--")
         raise KernelsweepError(f"{path}: {said}") from None
+    except MemoryError:
+        raise KernelsweepError(f"{path}: what it describes does not fit in this machine's memory.") from None
     except OSError as error:
         raise KernelsweepError(f"Cannot read {path}: {error.strerror}.") from None
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -88,6 +88,44 @@ def test_a_number_is_read_by_the_marks_of_its_file(unit, value, beside, duration
     assert column(details(("Duration", unit, value), ("Memory", "%", beside))) == [duration]
 
 
+def test_the_raw_page_groups_whole_numbers_by_the_locale_but_keeps_the_point_in_fractions():
+    page = '"ID","Kernel Name","gpu__time_duration.sum","a__b.sum","a__b.avg"\n"","","us","","cycle"\n'
+    for mark in ".,":
+        (row,) = read_any(page + f'"0","k","31.872000","294{mark}912","8{mark}754"\n').rows
+        assert (row["duration_ns"], row["a__b.sum"], row["a__b.avg"]) == (31872, 294912, 8754)
+
+
+def test_a_ratio_that_a_spreadsheet_has_cut_to_three_decimals_stays_a_fraction():
+    assert column(details(("Duration", "us", "37.12"), ("a__b.ratio", "inst", "1.875")), "a__b.ratio") == [1.875]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[1,0]<stdout>:{header}[1,0]<stdout>:{first}[1,0]<stdout>:{second}",
+        "{header}{first}step 3... {second}",
+        '"",{header}"1",{first}"2",{second}',
+        '{header}{first}"GPU ID","GPU Name"\n"0","H100"\n{second}',
+    ],
+)
+def test_no_row_is_lost_to_a_tag_an_index_a_sections_own_table_or_an_equal_id(form):
+    first, second = (details(("Duration", "ns", time)).removeprefix(HEADER) for time in "56")
+    assert column(form.format(header=HEADER, first=first, second=second)) == [5, 6]
+
+
+def test_a_further_run_that_went_wrong_is_noted():
+    assert read_any(RAW).notes == []
+    assert "no kernel" in read_any(RAW + (DATA / "ncu_children.log").read_text()).notes[0]
+    assert "may be missing" in read_any(RAW + "==PROF== Connected to process 5 (a)\n").notes[0]
+
+
+def test_a_text_table_may_end_without_a_ruler_and_a_rules_table_is_not_metrics():
+    text = "  k (1, 1, 1)x(1, 1, 1), Context 1, Stream 7\n  Metric Name  Metric Unit  Metric Value\n"
+    text += "  -------- --- -----\n  Duration  us  1.50\n\n"
+    rule = "  --- --- ---\n  Metric Name  Value  Guidance\n  --- --- ---\n  a_b 1.0 low\n\n"
+    assert read_ncu(text + rule).launches[0].metrics == {"gpu__time_duration.sum": 1500}
+
+
 def test_a_launch_has_one_duration_and_a_label_may_stand_for_two_metrics():
     both = [("Duration", "us", "6.75"), ("gpu__time_duration.sum", "ns", "6752"), ("x__y.sum", "", "n/a")]
     (row,) = read_any(details(*both, ("Rate", "%", "5.50"), ("Rate", "Gbyte/s", "2.00"))).rows
@@ -105,7 +143,8 @@ def test_a_page_without_durations_has_none():
 
 def test_the_cupti_log_has_each_kind_of_line():
     text = (
-        "KERNEL launches: 2, 3 runs\nworking...KERNEL void add<float, 4>(float*, int), 1000, 1400, 400\n"
+        "KERNEL launches: 2, 3 runs\nTOTAL RUNTIME (ns), 123456789\n"
+        "Running KERNEL A... KERNEL void add<float, 4>(float*, int), 1000, 1400, 400\n"
         "RUNTIME cudaMallocManaged_v6000 (cbid=206), 100,300,200, process 7, thread 8, correlation 9\n"
         "MEMCPY HtoD, size 64, 400, 500, 100\nUVM MEMCPY BYTES_TRANSFER_DTOH, size 4096, 1500, 1600, 100 \n"
         f"UVM MEMCPY CPU_PAGE_FAULTS, size 140737488355328, 1450, 0, {2**64 - 1450} \nDropped 0 activity records\n"
@@ -156,6 +195,7 @@ def test_a_matrix_becomes_compressed_rows(text, offsets, columns, values):
         (RAW.replace('"ns"', '"cycle"'), "not a unit of time"),
         (details(("x__y.sum", "", "n/a")), "no value for x__y.sum"),
         (details(("Duration", "us", "57,984")), "may mark decimals or thousands"),
+        (details(("Duration", "ns", "850.125"), ("Memory", "%", "45.25")), "may mark decimals or thousands"),
         (details(("Duration", "us", "5,75")).replace('"', ""), "has 8 fields"),
         ((DATA / "ncu_text.log").read_text()[:900], "cut off"),
         (LOG + "Dropped 12 activity records\n", "dropped 12"),
@@ -163,6 +203,7 @@ def test_a_matrix_becomes_compressed_rows(text, offsets, columns, values):
         (LOG[: LOG.index("KERNEL") + 12], "cut off"),
         (LOG.replace("200832\n", "2008"), "cut off or damaged"),
         (LOG[: LOG.index("MEMCPY")], "no kernel or copy"),
+        (LOG + "KERNEL k(int, fl\nSegmentation fault\n", "crashed: Segmentation fault"),
         ("3, 4, 3\n0 2 2 3 \n3 0", "cut off"),
         ("1, 4, 1\n0 1\n4\n", "only 4 columns"),
         (f"{MARKET}coordinate real general\n2 2 2\n1 1 1\n", "cut off"),
@@ -177,11 +218,19 @@ def test_a_failed_or_damaged_file_is_refused_with_its_cause(text, words):
         read_any(text)
 
 
-def test_nvbench_keeps_the_other_states_of_one_that_threw():
+def test_nvbench_keeps_the_other_states_only_of_one_that_ran_out_of_memory():
     report = json.loads((DATA / "nvbench.json").read_text())
     report["benchmarks"][0]["states"][0] |= {"is_skipped": True, "skip_reason": "Unexpected error: bad allocation"}
     reading = read_any(json.dumps(report))
     assert (len(reading.rows), ["bad allocation" in note for note in reading.notes]) == (1, [True])
+    with pytest.raises(UnusableOutput, match="illegal"):
+        read_any(json.dumps(report).replace("bad allocation", "an illegal memory access"))
+
+
+def test_a_counter_named_like_nvbenchs_keys_does_not_change_the_format():
+    assert column('{"benchmarks": [{"name": "a", "real_time": 2, "time_unit": "us", "states": 4}]}', "time_ns") == [
+        2000
+    ]
 
 
 def read(project, *arguments):

@@ -12,11 +12,15 @@ from kernelsweep.formats.matrices import Matrix, is_matrix, read_matrix
 from kernelsweep.formats.ncu_csv import has_table
 from kernelsweep.formats.ncu_launches import Profile
 from kernelsweep.formats.ncu_metrics import DURATION
-from kernelsweep.formats.ncu_output import is_ncu_output, read_ncu
+from kernelsweep.formats.ncu_output import doubts_about, is_ncu_output, read_ncu
 from kernelsweep.formats.timing_formats import read_format
 from kernelsweep.formats.timings import NoTiming, Timings
 
 Row = dict[str, Any]
+
+# In a sweep the exit code tells. A saved log has only these.
+_CRASH = re.compile(r"^.*(?:Segmentation fault|\(core dumped\)|CUDA [Ee]rror\b.*\billegal )[^\r\n]*", re.MULTILINE)
+_OUT_OF_MEMORY = re.compile(r"alloc|out of memory", re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -32,7 +36,7 @@ def detect_format(text: str) -> str | None:
     if has_table(text):
         return "ncu"
     if re.search(r'"benchmarks"\s*:', text):
-        return "nvbench" if re.search(r'"(states|devices)"\s*:', text) else "gbench"
+        return "nvbench" if re.search(r'"states"\s*:\s*(\[|\{|null)', text) else "gbench"
     if is_ncu_output(text):
         return "ncu"
     if is_cupti_log(text):
@@ -45,14 +49,16 @@ def read_any(text: str, name: str | None = None, unit: str | None = None, column
         raise UnusableOutput("the file is empty, so the run that wrote it gave no result")
     name = name or detect_format(text)
     if name == "ncu":
-        return _launches(read_ncu(text))
+        return _launches(read_ncu(text), doubts_about(text))
     if name == "matrix":
         return _from_rows([_matrix_row(read_matrix(text))])
+    if name not in ("gbench", "nvbench") and (crash := _CRASH.search(text)):
+        raise UnusableOutput(f"the run crashed: {crash[0].strip()[:200]}")
     if name == "cupti-log":
         activities = sorted(read_cupti_log(text).activities, key=lambda activity: activity.start_ns)
-        return _from_rows([activity_row(activity) for activity in activities])
+        return _from_rows([activity_row(activity) | {"process": None} for activity in activities])
     try:
-        return _samples(read_format(name or "csv", text, unit, columns), goes_on_after_a_failure=name == "nvbench")
+        return _samples(read_format(name or "csv", text, unit, columns), name)
     except NoTiming as problem:
         known = "this is not ncu's output, a CUPTI log, a benchmark's report or a matrix, and "
         raise UnusableOutput(f"{'' if name else known}{problem}") from None
@@ -62,7 +68,7 @@ def _from_rows(rows: list[Row], notes: Iterable[str] = ()) -> Reading:
     return Reading([*rows[0]], rows, [*notes])
 
 
-def _launches(profile: Profile) -> Reading:
+def _launches(profile: Profile, doubts: list[str]) -> Reading:
     is_summary = any(launch.average_of for launch in profile.launches)
     columns = ["launch", "kernel", "duration_ns", *["average_of"] * is_summary, "process", "stream", "grid", "block"]
     columns += ["ranges", *(metric for metric in profile.units if metric != DURATION)]
@@ -73,7 +79,7 @@ def _launches(profile: Profile) -> Reading:
         | {"launch": number, "duration_ns": launch.duration_ns, "ranges": "/".join(launch.ranges)}
         for number, launch in enumerate(each)
     )
-    notes = ["this is a summary page: each launch shows its kernel's averages"] * is_summary
+    notes = ["this is a summary page: each launch shows its kernel's averages"] * is_summary + doubts
     if untimed := sum(launch.average_of or 1 for launch in profile.launches if launch.duration_ns is None):
         notes.append(f"{untimed} launches have no duration. Have ncu collect {DURATION}")
     return Reading(columns, rows, notes)
@@ -89,9 +95,9 @@ def _matrix_row(matrix: Matrix) -> Row:
     }
 
 
-def _samples(timings: Timings, goes_on_after_a_failure: bool) -> Reading:
-    """nvbench skips a state that throws, as one too large for the GPU does, and counts the run as a success."""
-    if not (goes_on_after_a_failure and timings.samples):
+def _samples(timings: Timings, name: str | None) -> Reading:
+    """nvbench skips a state that is too large for the GPU, and its other states are sound."""
+    if not (name == "nvbench" and timings.samples and all(map(_OUT_OF_MEMORY.search, timings.failed.values()))):
         timings.require_no_failure()
     notes = [f"failed: {case}: {reason}" for case, reason in timings.failed.items()]
     notes += [f"unsupported: {case}: {reason}" for case, reason in timings.unsupported.items()]

@@ -7,6 +7,7 @@ from kernelsweep.formats.timings import NoTiming, Timings
 _BACKEND = re.compile(r"Backend [0-9]+/[0-9]+:? \(?([^)]+)\)?")
 _CASE = re.compile(r"\s*([A-Z][A-Z0-9_]*\(.*?\)):\s*(.*)")
 _TIME = re.compile(r"[0-9]+ runs -\s*(\S+) (\S+)/run\b")
+_FAILED = re.compile(r"^ *(Backend [^:\n]+: )?FAIL\s*$", re.MULTILINE)
 
 
 def read_backend_ops(text: str) -> Timings:
@@ -29,6 +30,8 @@ def read_backend_ops(text: str) -> Timings:
             timings.unsupported[case] = said
         else:
             timings.failed[case] = f"its line has no time, but {said!r}. Use the perf mode, and log to stderr"
+    if (verdict := _FAILED.search(text)) and not timings.failed:
+        timings.failed[""] = f"test-backend-ops ends with '{verdict[0].strip()}'"
     if stray and not timings.failed:
         timings.failed[""] = f"other output hides the name of the case in {stray[:200]!r}. Log to stderr"
     if not timings.cases:

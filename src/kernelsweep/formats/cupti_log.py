@@ -6,17 +6,19 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.activities import GPU_WORK, Activity, ProcessTrace, api_name
 from kernelsweep.formats.text import lines_of
 
-_WORD = r"(?P<word>(?:CONC(?:URRENT)?[ _])?KERNEL|RUNTIME|DRIVER|UVM MEMCPY|MEMCPY|MEMSET)"
+_WORD = r"(?:(?:CONC(?:URRENT)?[ _])?KERNEL|RUNTIME|DRIVER|UVM MEMCPY|MEMCPY|MEMSET)"
 _AND, _WHOLE = r'"? *[,;\t] *"?', "[0-9]{1,20}"
 # The program's own output may stand before a record on its line.
 _RECORD = re.compile(
-    rf"{_WORD} (?P<name>.*?)(?: \(cbid=[0-9]+\))?(?:{_AND}size (?P<size>{_WHOLE}))?"
+    rf"(?P<word>{_WORD}) (?P<name>(?:(?!\b{_WORD} ).)*?)(?: \(cbid=[0-9]+\))?(?:{_AND}size (?P<size>{_WHOLE}))?"
     rf"{_AND}(?P<start>{_WHOLE}){_AND}(?P<end>{_WHOLE}){_AND}(?P<duration>-?{_WHOLE})"
     rf"(?:{_AND}process {_WHOLE}{_AND}thread (?P<thread>{_WHOLE}){_AND}correlation (?P<correlation>{_WHOLE}))?"
     r'[ ,;\t"]*$'
 )
 # Enough of a record that it cannot be the program's own words, such as "KERNEL done, 5 runs".
-_PART_OF_A_RECORD = re.compile(rf"{_WORD} .*(\(cbid=|{_AND}size [0-9]|{_AND}[0-9]{{7}})")
+_PART_OF_A_RECORD = re.compile(
+    rf"{_WORD} .*(\(cbid=|{_AND}size [0-9]|{_AND}[0-9]{{7,}}{_AND}[0-9])|^{_WORD} .*{_AND}[0-9]{{7}}"
+)
 _DROPPED = re.compile(r"Dropped ([0-9]*[1-9][0-9]*) activity records")
 _KINDS = {"RUNTIME": "runtime", "DRIVER": "driver", "MEMCPY": "copy", "MEMSET": "memset"}
 _DIRECTIONS = {f"BYTES_TRANSFER_{direction.upper()}": direction for direction in ("HtoD", "DtoH", "DtoD")}
@@ -32,8 +34,8 @@ def read_cupti_log(text: str) -> ProcessTrace:
     activities, lines = [], lines_of(text)
     for number, line in enumerate(lines, 1):
         record = _RECORD.search(line)
-        # A record inside the name is two lines that ran together.
-        if record and not _PART_OF_A_RECORD.search(f"{record['word']} {record['name']}"):
+        # A record before the name's end is two lines that ran together.
+        if record and not _PART_OF_A_RECORD.search(line[: record.end("name")]):
             activities += _activities(record, f"line {number}")
         elif _PART_OF_A_RECORD.search(line) or (number == len(lines) and re.match(f"{_WORD} ", line)):
             raise UnusableOutput(f"the CUPTI log is cut off or damaged at line {number}: {line[:120]!r}")

@@ -9,8 +9,8 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.text import lines_of
 
 _BANNER = re.compile(r'\s*"?%+ *MatrixMarket', re.IGNORECASE)
-_SMTX_START = re.compile(r'\s*("?[0-9]+"? *[,;\t] *){2}"?[0-9]+[ ,;\t"]*(?:[\r\n]+[ "]*0\b|\s*\Z)')
-_NUMBERS_IN_A_VALUE = {"pattern": 0, "integer": 1, "real": 1, "double": 1, "complex": 2}
+_SMTX_START = re.compile(r'\s*("?[0-9]+"? *[,;\t ] *){2}"?[0-9]+[ ,;\t"]*(?:[\r\n]+[ "]*0\b|\s*\Z)')
+_NUMBERS_IN_A_VALUE = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
 _MOST_ROWS = 2**31 - 2
 

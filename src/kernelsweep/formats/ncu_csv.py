@@ -21,7 +21,14 @@ class _Table(NamedTuple):
     delimiter: str
     # What its rows start with, and a program's own lines do not.
     row_start: re.Pattern[str]
+    # Whether pandas or R has put a column of row numbers first.
+    has_index: bool
     rows: list[Row]
+
+    @property
+    def least_fields(self) -> int:
+        """A metric's row stops before the columns of rules."""
+        return self.names.index("Metric Value") + 1 if "Metric Value" in self.names else len(self.names)
 
 
 def has_table(text: str) -> bool:
@@ -38,27 +45,44 @@ def launches_in_tables(lines: Sequence[str]) -> list[Launch]:
 def _tables(lines: Iterator[str]) -> list[_Table]:
     """Several, where runs were appended to one file."""
     tables: list[_Table] = []
+    # Of a section's own table, such as the one of NUMA nodes, which stands among the rows.
+    inner_width = None
     for line in lines:
         if header := _HEADER.search(line) if "Kernel Name" in line else None:
-            quote, delimiter = header[1], header[2]
-            names = _fields(line[header.start() :], delimiter)
-            first = '[^"]*' if names[0] == "Domain" else "[0-9]*"
-            row_start = re.compile(rf' *"{first}("{delimiter}|"?$)' if quote else rf" *{first} *{delimiter}")
-            tables.append(_Table(names, delimiter, row_start, []))
-        elif tables and (table := tables[-1]).row_start.match(line):
+            tables.append(_empty_table(line, header))
+        elif tables and (row := _row_in(line, table := tables[-1])):
             # A rule's text may run over several lines.
-            while line.count('"') % 2:
+            while row.count('"') % 2:
                 if (following := next(lines, None)) is None:
                     raise UnusableOutput("ncu's table is cut off")
-                line += f" {following}"
-            if any(fields := _fields(line, table.delimiter)):
-                table.rows.append(_row(table.names, fields, line))
+                row += f" {following}"
+            if any(fields := _fields(row, table.delimiter)) and len(fields) != inner_width:
+                table.rows.append(_row(table, fields, row))
+                inner_width = None
+        elif tables and line.startswith('"') and (width := line.count('","') + 1) < tables[-1].least_fields:
+            inner_width = width
     return tables
 
 
-def _row(names: list[str], fields: list[str], line: str) -> Row:
-    # A metric's row stops before the columns of rules.
-    needed = names.index("Metric Value") + 1 if "Metric Value" in names else len(names)
+def _empty_table(line: str, header: re.Match[str]) -> _Table:
+    quote, delimiter = header[1], header[2]
+    names = _fields(line[header.start() :], delimiter)
+    first = '[^"]*' if names[0] == "Domain" else "[0-9]*"
+    row_start = re.compile(rf' *"{first}("{delimiter}|"?$)' if quote else rf" *{first} *{delimiter}")
+    return _Table(names, delimiter, row_start, line[: header.start()] in (delimiter, f'""{delimiter}'), [])
+
+
+def _row_in(line: str, table: _Table) -> str | None:
+    """Other output may stand before a row, such as mpirun's tag or a line without its end."""
+    line = line.partition(table.delimiter)[2] if table.has_index else line
+    if table.row_start.match(line):
+        return line
+    later = re.search(rf'(?<!["{table.delimiter}])"[0-9]*"{table.delimiter}".*', line)
+    return later[0] if later and later[0].count(f'"{table.delimiter}"') + 1 >= table.least_fields else None
+
+
+def _row(table: _Table, fields: list[str], line: str) -> Row:
+    names, needed = table.names, table.least_fields
     if len(fields) < needed or any(fields[len(names) :]):
         raise UnusableOutput(
             f"ncu's table is cut off or damaged: {line[:120]!r} has {len(fields)} fields, not {needed}"
@@ -79,18 +103,23 @@ def _by_row(table: _Table) -> list[Launch]:
     if missing := {value, "Metric Unit"} - {*table.names}:
         raise UnusableOutput(f"ncu's table is cut off, or lacks the column {min(missing)}")
     identity = [name for name in table.names[: table.names.index("Metric Name")] if not name.startswith(("Sec", "Bod"))]
-    launches: dict[tuple[str, ...], Launch] = {}
+    launches: list[Launch] = []
+    newest: dict[tuple[str, ...], tuple[Launch, list[str]]] = {}
     for row in table.rows:
-        if (key := tuple(row[name] for name in identity)) not in launches:
-            launches[key] = _launch(row)
-        section = row.get("Section Name", "")
+        key, section = tuple(row[name] for name in identity), row.get("Section Name", "")
+        subject = [section, row.get("Body Item Label", ""), row["Metric Name"], row["Metric Unit"]]
+        # A launch's first metric comes again where runs with the same process id were joined under one header.
+        if key not in newest or (row["Metric Name"] and subject == newest[key][1]):
+            launches.append(_launch(row))
+            newest[key] = launches[-1], subject
+        launch = newest[key][0]
         if row.get("Rule Name") and row["Metric Name"]:
             raise UnusableOutput(f"the value of {row['Metric Name']} runs over two fields. Quote values with a comma")
         if row.get("Rule Name"):
-            launches[key].advice.append(_advice(section, row))
+            launch.advice.append(_advice(section, row))
         elif row["Metric Name"]:
-            launches[key].printed.append(Printed(row["Metric Name"], row["Metric Unit"], row[value], section))
-    return [*launches.values()]
+            launch.printed.append(Printed(row["Metric Name"], row["Metric Unit"], row[value], section))
+    return launches
 
 
 def _by_column(table: _Table) -> list[Launch]:

@@ -60,7 +60,8 @@ def in_base_units(launches: Sequence[Launch]) -> Profile:
         # A metric's own name outranks a label, which a custom section may give to anything.
         for printed in sorted(launch.printed, key=lambda printed: printed.name != DURATION):
             unit = base_unit(printed.unit)
-            name, value = _name_of(printed, unit.base), values.read(printed.name, printed.text, unit)
+            name = _name_of(printed, unit.base)
+            value = values.read(printed.name, printed.text, unit, is_average=bool(launch.average_of))
             if name == DURATION:
                 _require_a_duration(launch, printed, unit.base, value)
             elif launch.metrics.get(name, value) != value and "__" not in name:

@@ -41,6 +41,13 @@ def read_ncu(text: str) -> Profile:
     return in_base_units(launches)
 
 
+def doubts_about(text: str) -> list[str]:
+    """Of a file that has launches, and may hold further runs."""
+    doubts = ["one of its runs profiled no kernel"] * ("No kernels were profiled" in text)
+    is_cut = text.count("==PROF== Connected to process") > text.count("==PROF== Disconnected from process")
+    return doubts + ["ncu connected to a process that it never left, so launches may be missing"] * is_cut
+
+
 def error_lines(text: str) -> list[str]:
     """A line that ends in a colon goes on in the next."""
     return re.findall(r"==ERROR== *([^\r\n]*\S)", re.sub(r":\s*[\r\n]==ERROR== *", ": ", text))

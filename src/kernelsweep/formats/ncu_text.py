@@ -8,7 +8,7 @@ from kernelsweep.formats.ncu_launches import Launch, Printed
 
 _PROCESS = re.compile(r"\[([0-9]{1,12})\] \S.*@\S+")
 _LAUNCH = re.compile(
-    r"  (?P<kernel>\S.*?)(?: (?P<grid>\([0-9, ]+\))x(?P<block>\([0-9, ]+\))|, [0-9]{4}-\w+-[0-9]+ [0-9:]+)"
+    r" {2,4}(?P<kernel>\S.*?)(?: (?P<grid>\([0-9, ]+\))x(?P<block>\([0-9, ]+\))|, [0-9]{4}-\w+-[0-9]+ [0-9:]+)"
     r", (?:Context [0-9]+, Stream (?P<stream>[0-9]+).*|.*Invocations (?P<count>[1-9][0-9]{0,6}))"
 )
 _RULER = re.compile(r" +-{3,}( -{3,}){2,4}")
@@ -18,9 +18,9 @@ def launches_in_text(lines: Sequence[str]) -> list[Launch]:
     launches: list[Launch] = []
     process, section = None, ""
     columns: list[slice] = []
-    # Whether a ruler has opened a table that none has closed.
-    is_open, has_rows = False, False
-    for line in map(str.rstrip, lines):
+    # A ruler opens a table, and a ruler or an empty line closes it. Rules have tables too, without units.
+    is_open, has_rows, has_units = False, False, True
+    for line in map(str.rstrip, lines if lines[-1] else lines[:-1]):
         if heading := _PROCESS.fullmatch(line):
             process = int(heading[1])
         elif heading := _LAUNCH.fullmatch(line) if ", Context " in line or "Invocations" in line else None:
@@ -33,11 +33,14 @@ def launches_in_text(lines: Sequence[str]) -> list[Launch]:
         elif launches and _RULER.fullmatch(line):
             columns = [slice(*dashes.span()) for dashes in re.finditer("-+", line)]
             is_open, has_rows = not (is_open and has_rows), False
-        elif is_open and line and (name := line[columns[0]].strip()) != "Metric Name":
+        elif not line:
+            is_open, has_units = False, True
+        elif line.lstrip().startswith("Metric Name "):
+            has_units = "Metric Unit" in line
+        elif is_open and has_units:
             has_rows = True
-            launches[-1].printed.append(
-                Printed(name, line[columns[1]].strip(), line[columns[-1].start :].strip(), section)
-            )
+            name, unit, value = (line[part].strip() for part in (*columns[:2], slice(columns[-1].start, None)))
+            launches[-1].printed.append(Printed(name, unit, value, section))
     if is_open or not all(launch.printed for launch in launches):
         raise UnusableOutput("ncu's table is cut off")
     return launches

@@ -20,7 +20,10 @@ _SPACE_IN_NUMBER = re.compile("(?<=[0-9])[ \u00a0\u202f\ufffd'\u2019](?=[0-9]{3}
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])(?:[0-9]{2,3}\1)*[0-9]{3}")
 _SCALED = re.compile(r"([KMGT])(byte|hz|Hz|cycle|inst|sector)")
 _SCALES = {"K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
-_WHOLE_UNITS = ("ns", "byte", "byte/block", "cycle", "inst", "sector", "request", "thread", "block")
+_WHOLE_UNITS = ("", "ns", "byte", "byte/block", "cycle", "inst", "sector", "request", "thread", "block", "warp")
+_FRACTIONAL = re.compile(r"\.(avg|ratio|pct|per_)|waves", re.IGNORECASE)
+# The raw page prints fractions so in every locale, while it groups whole numbers by the locale.
+_SIX_DECIMALS = re.compile(r"-?[0-9]+\.[0-9]{6}(?: \(.*\))?")
 
 
 class Unit(NamedTuple):
@@ -50,29 +53,39 @@ class ValueReader:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._spellings = {text: _spelling(text) for text in set(texts)}
-        self._marks = {spelling.mark for spelling in self._spellings.values() if spelling and spelling.mark}
+        fractions = {text for text in self._spellings if _SIX_DECIMALS.fullmatch(text)}
+        self._marks = {s.mark for text, s in self._spellings.items() if s and s.mark and text not in fractions}
+        self._has_fractions = bool(fractions)
+        # A spreadsheet would have dropped the zeros, and only that leaves three decimals.
+        self._is_as_printed = any(text.endswith("0") for text in fractions)
 
-    def read(self, metric: str, text: str, unit: Unit) -> Value:
+    def read(self, metric: str, text: str, unit: Unit, is_average: bool = False) -> Value:
         if (spelling := self._spellings[text]) is None:
             return None if _NO_VALUE.fullmatch(text) else text
         value = Decimal(spelling.number)
-        if spelling.doubtful and self._is_decimal_mark(spelling.doubtful, metric, text, unit):
-            value /= 1000
+        if spelling.doubtful:
+            is_whole = unit.scale == 1 and unit.base in _WHOLE_UNITS and not (is_average or _FRACTIONAL.search(metric))
+            if (is_decimal_mark := self._is_decimal_mark(spelling.doubtful, unit, is_whole)) is None:
+                raise UnusableOutput(
+                    f"the '{spelling.doubtful}' in the value '{text}' of {metric} may mark decimals or thousands. "
+                    "Export the table again under LC_ALL=C, with --print-units base"
+                )
+            value /= 1000 if is_decimal_mark else 1
         return number if math.isfinite(number := float(value * unit.scale)) else None
 
-    def _is_decimal_mark(self, character: str, metric: str, text: str, unit: Unit) -> bool:
-        if unit.scale == 1 and unit.base in _WHOLE_UNITS and (unit.base == "ns" or not metric.endswith(".avg")):
-            return False
+    def _is_decimal_mark(self, character: str, unit: Unit, is_whole: bool) -> bool | None:
+        """None where nothing tells, or the unit and the file disagree."""
+        if is_whole:
+            return None if character == "." and self._marks == {"."} else False
         if len(self._marks) == 1:
             return character in self._marks
         # ncu gives scaled values and percentages their decimals, so only a spreadsheet can have cut them to three.
         has_decimals = unit.scale != 1 or unit.base == "%"
-        if not self._marks and has_decimals == (character == "."):
-            return has_decimals
-        raise UnusableOutput(
-            f"the '{character}' in the value '{text}' of {metric} may mark decimals or thousands. "
-            "Export the table again under LC_ALL=C, with --print-units base"
-        )
+        if self._has_fractions and character == ",":
+            return False
+        if not has_decimals and (self._is_as_printed or unit.base == "ns"):
+            return False
+        return has_decimals if not self._marks and has_decimals == (character == ".") else None
 
 
 def _simple_unit(printed: str) -> tuple[str, Decimal]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernelsweep.formats.text import benchmark_reports
-from kernelsweep.formats.timings import NoTiming, Timings
+from kernelsweep.formats.timings import NoTiming, Timings, refuse_namesakes
 
 # In order of preference. The others mark the case's name, so that two timers never meet in one ratio.
 _MEANS = {
@@ -20,6 +20,10 @@ _MEANS = {
 def read_nvbench(text: str) -> Timings:
     if not (reports := benchmark_reports(text)):
         raise NoTiming("there is no nvbench JSON. Add --json {scratch}/report.json")
+    for report in reports:
+        # Benchmarks of one name are told apart by their axes.
+        named = ((each["name"], {name for name, _ in _by_name(each["states"])}) for each in report["benchmarks"])
+        refuse_namesakes(f"{benchmark} {state}" for benchmark, names in named for state in names)
     states = [
         (benchmark["name"], name, state)
         for report in reports

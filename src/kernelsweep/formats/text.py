@@ -29,6 +29,9 @@ def _encoding(output: bytes | bytearray) -> str:
 
 def benchmark_reports(text: str) -> list[dict[str, Any]]:
     """The JSON objects that list benchmarks. A wrapper script may have run the program more than once."""
+    # Google Benchmark has written C's names for these numbers, and Windows paths unescaped.
+    text = re.sub(r'(?<=": )-?(inf|nan(\(ind\))?)(?=\s*[,}])', "NaN", text)
+    text = re.sub(r'("executable": ?")[^"\n]*\\[^"\n]*[^"\n\\]"', r'\1"', text)
     reports, decoder, end = [], json.JSONDecoder(), 0
     for opening in re.finditer(r'\{\s*"', text):
         if opening.start() >= end:
@@ -39,6 +42,7 @@ def benchmark_reports(text: str) -> list[dict[str, Any]]:
             reports += [found] if "benchmarks" in found else []
     if len(reports) < len(re.findall(r'"benchmarks"\s*:\s*\[', text)):
         raise UnusableOutput(
-            "the JSON report is cut off, or other output runs through it. Have the program write it to {scratch}"
+            "the JSON report is cut off, or other output runs through it. "
+            "Have the program write it to a file, which in a sweep goes in {scratch}"
         )
     return reports

@@ -1,6 +1,8 @@
 """What a program says of its own times, whatever the format, and which numbers count as a time."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kernelsweep.errors import UnusableOutput
@@ -40,6 +42,11 @@ class Timings:
     @property
     def cases(self) -> set[str]:
         return {*self.samples, *self.unsupported, *self.failed}
+
+
+def refuse_namesakes(cases: Iterable[str]) -> None:
+    if twice := [case for case, count in Counter(cases).items() if count > 1]:
+        raise UnusableOutput(f"two benchmarks are named '{twice[0]}', and their times would mix. Rename one")
 
 
 def in_nanoseconds(value: object, unit: object) -> float:
