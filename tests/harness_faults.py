@@ -21,6 +21,8 @@ PYTHON_FAULTS = {
     "returns_wrong": ("wrong", "output values are wrong"),
     "returns_short": ("wrong", "shape (1023,)"),
     "returns_remembered": ("wrong", "second launch"),
+    "wipes_own_input": ("wrong", "output values are wrong"),
+    "forgets_the_mask": ("wrong", "expected -inf"),
     "low_precision": ("failed", "Compute it in float64"),
 }
 
@@ -28,7 +30,7 @@ PYTHON_FAULTS = {
 def sweep_python_faults(project, modules, faults=PYTHON_FAULTS, **kernel):
     project.add_program("faulty.py")
     shared = {"run": "python3 faulty.py {module} {cells}", "batch": True, "check": {}, "timing": {"repeats": 1}}
-    matrix = {"kernel": "twice", "module": modules, "fault": ["writes", *faults, "returns"]}
+    matrix = {"kernel": "twice", "module": modules, "fault": ["writes", *faults, "masks", "returns"]}
     project.configure({"kernels": {"twice": shared | kernel}, "experiments": {"faults": {"matrix": matrix}}})
     project.run()
     return project

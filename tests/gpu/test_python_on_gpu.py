@@ -31,7 +31,7 @@ def test_the_harness_catches_each_fault_and_measures_sound_cells(swept, module):
     assert [row[f"{stage}_status"] for stage in ("check", "timing", "profile", "trace")] == ["ok"] * 4, row["reason"]
     # The L2 flush is a kernel too, and must stay outside the call.
     assert (row["trace_launches"], row["ncu_launches"], row["calls"], row["cache"]) == (1, 1, 20, "cold")
-    assert swept.row(module=module, fault="writes")["status"] == "ok"
+    assert [swept.row(module=module, fault=fault)["status"] for fault in ("writes", "masks")] == ["ok", "ok"]
 
 
 def test_nvtx_regions_work_under_pytorch_and_triton(tmp_path):

@@ -26,10 +26,16 @@ def set_up(cell):
     def reference():
         return x * 2 if fault == "low_precision" else arrays.asarray(x, dtype=arrays.float64) * 2
 
+    if fault == "wipes_own_input":
+        x = x + 1
+        return cell.measure(lambda: arrays.multiply(x, 0, out=x) * 2, reference)
+    if fault in ("masks", "forgets_the_mask"):
+        mask = arrays.zeros_like(x)
+        mask[5] = -float("inf")
+        return cell.measure(lambda: x * 2 + (mask if fault == "masks" else 0), lambda: reference() + mask)
     if fault.startswith("returns"):
         results = {"returns": lambda: x * 2, "returns_wrong": lambda: x * 2.001, "returns_short": lambda: x[1:] * 2}
-        cell.measure(results.get(fault, lambda: remembered), reference)
-        return
+        return cell.measure(results.get(fault, lambda: remembered), reference)
     y = cell.output(1024, arrays.float32, reference)
 
     def launch():
@@ -44,7 +50,7 @@ def set_up(cell):
         elif fault == "crash":
             os.abort()
 
-    cell.measure(launch)
+    return cell.measure(launch)
 
 
 harness.run(set_up, arrays)

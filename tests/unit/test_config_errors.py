@@ -53,6 +53,7 @@ def refusal(project, device="cpu", **lines):
         ("timing: {timer: cupti}", "needs a GPU kernel"),
         ("region: {nvtx: a, kernel: b}", "only one of"),
         ("processes: 0", "greater than or equal to 1"),
+        ("packages: torch>=2", "without a version"),
         ("prime: yes", "true, false or a command"),
         ("check: {sanitizer: memcheck}", "needs a GPU kernel"),
         ("check: {sanitizer: valgrind}", "'memcheck'"),
@@ -77,6 +78,9 @@ def test_a_bad_setting(project, line, words):
     [
         ("timing: {timer: ncu, vars: {n: 5}}", "Move this key to `profile`"),
         ("profile: {extra_args: --metrics=dram__bytes.sum}", "Use `metrics`"),
+        ("timing: {timer: ncu, forbid: slow}", "Move this key to `profile`"),
+        ("profile: {launch_count: 3, region: {calls: 100}}", "Name a region"),
+        ("trace: {format: cupti-log, file: log}", "bench.trace.file: must start with"),
         ("profile: {extra_args: -c5}", "Use `launch_count`"),
         ("profile: {extra_args: --page details}", "Remove it"),
         ("profile: {processes: 2, launch_skip: 1}", "Use the region's skip"),
@@ -89,6 +93,12 @@ def test_a_bad_setting_of_a_gpu_kernel(project, line, words):
     message = refusal(project, "cuda", kernel=line)
     assert message.startswith("5: ")
     assert words in message
+
+
+def test_the_ncu_timer_does_not_set_a_warm_cache_against_a_cold_one(project):
+    matrix = "{kernel: bench, n: {1: {}, 2: {profile: {cache_control: none}}}}"
+    other = f"  other: {{matrix: {matrix}, compare: {{baseline: {{n: 1}}}}}}"
+    assert "cache_control: none" in refusal(project, "cuda", kernel="timing: {timer: ncu}", top=other)
 
 
 def test_the_ncu_timer_cannot_be_gated(project):

@@ -12,8 +12,9 @@ from kernelsweep.analysis.reductions import reduce_profile
 from kernelsweep.analysis.roofline import roofline
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.ncu_launches import Launch
-from kernelsweep.formats.ncu_metrics import DURATION, combination
+from kernelsweep.formats.ncu_metrics import DURATION, INSTRUCTIONS, combination
 from kernelsweep.formats.ncu_output import machine_fault, read_ncu, refused_metric
+from kernelsweep.formats.sanitizer_log import read_findings
 from kernelsweep.stats.profiled_calls import Window, profiled_calls
 from kernelsweep.store.work import Region
 from kernelsweep.tools import ncu
@@ -25,12 +26,12 @@ def command_for(project, **kernel):
         {"kernels": {"k": {"run": "./k", **kernel}}, "experiments": {"e": {"matrix": {"kernel": "k"}}}}
     )
     run = plan.runs["profile"]
-    return " ".join(ncu.command_line("true", Path("/50%/log"), Path("/report"), run.options, [run.region]))
+    return " ".join(ncu.command_line("true", Path("/50%/log"), Path("/5%/report"), run.options, [run.region]))
 
 
 def test_ncu_never_locks_the_clocks_unasked_and_takes_names_as_text(project):
     words = command_for(project, region={"nvtx": "a/b[0]"})
-    for option in ("--clock-control none", "--config-file off", "/50%%/log", r"--nvtx-include a\/b\[0\]/"):
+    for option in ("--clock-control none", "--config-file off", "/50%/log", r"--nvtx-include a\/b\[0\]/"):
         assert option in words
 
 
@@ -46,6 +47,7 @@ def test_ncu_never_locks_the_clocks_unasked_and_takes_names_as_text(project):
         ({"profile": {"clock_control": "base", "cache_control": "none"}}, "base --cache-control none", "--set"),
         ({"profile": {"children": False}}, "--target-processes application-only", "processes all"),
         ({"profile": {"import_sources": True, "extra_args": "--devices {kernel}"}}, "yes --devices k", "--set"),
+        ({"profile": {"keep_report": True}}, "--export /5%%/report", "--set"),
         ({"processes": 2}, "--replay-mode application", "--set"),
         ({"processes": 2, "profile": {"replay": "kernel"}}, "--target-processes all", "--replay-mode"),
         ({"region": {"profiler": True}}, "--profile-from-start off", "--kernel-name"),
@@ -69,7 +71,7 @@ def calls_of(kernels, region, window=(), counts=None, processes=1):
     [
         (("abab", Region()), ["abab"]),
         (("abab", Region(kernel=".", skip=1)), ["ab"]),
-        (("abab", Region(kernel=".", skip=2), (2,)), ["ab"]),
+        (("abab", Region(kernel=".", skip=2), (2,), [[2, 2, 2]]), ["ab"]),
         (("aab", Region(nvtx="r")), ["aab"]),
         (("iaabb", Region(nvtx="r", skip=1), (), [[1, 2, 2]]), ["aa", "bb"]),
         (("abab", Region(nvtx="r"), (), [[2] * 50]), ["ab", "ab"]),
@@ -88,6 +90,7 @@ def test_launches_are_divided_into_whole_calls(arguments, calls):
     [
         (("a", Region(nvtx="r"), (0, 1), [[2, 2]]), "no whole call"),
         (("aba", Region(nvtx="r"), (), [[2, 2]]), "ncu saw 3 launches in the region, but a trace saw 4"),
+        (("a", Region(kernel="."), (0, 1), [[2, 2]]), "no whole call"),
         (("aba", Region(kernel=".")), "not launched equally often"),
         (("ab", Region(kernel="."), (), None, 2), "set processes: 2"),
         (("ab", Region(nvtx="r"), (), [[0, 2]]), "launches no kernel"),
@@ -124,6 +127,9 @@ def test_the_roofline_counts_a_matrix_product_on_any_unit():
     assert half["ncu_flops"] == half["ncu_flops_tensor"] == brain["ncu_flops"] == 2 * 1024**3
     assert single["ncu_flops"] == single["ncu_flops_fp32"] == pytest.approx(2 * 1024**3, rel=0.002)
     assert (single["ncu_peak_tensor_flops_per_s"], half["ncu_flops_per_s"]) == (None, pytest.approx(2**31 / 7776e-9))
+    fp16_only = dict.fromkeys(read_ncu((DATA / "ncu_roofline.csv").read_text()).units, 0.0) | {DURATION: 5.0}
+    figures = roofline(fp16_only | {INSTRUCTIONS.format("h", "fma"): 10.0})
+    assert (figures["ncu_flops_fp16"], figures["ncu_flops"]) == (40, None)
     assert set(roofline({DURATION: 5.0}).values()) == {None}
 
 
@@ -161,3 +167,11 @@ def test_an_older_process_that_holds_ncus_lock_is_found(tmp_path):
         assert ncu.lock_holder(env, ["GPU-5678"], time.time() + 5) is None
         holder.communicate(b"\n")
     assert ncu.lock_holder(env, ["GPU-1234"], time.time() + 5) is None
+
+
+def test_the_sanitizers_own_troubles_are_the_machines_or_one_programs():
+    machine, program = (
+        read_findings(f"========= {said}\n========= ERROR SUMMARY: 1 error\n")
+        for said in ("Error: Device not supported", "Internal Sanitizer Error: Unable to allocate enough memory")
+    )
+    assert (bool(machine.cannot_run), program.cannot_run, bool(program.gave_up)) == (True, None, True)

@@ -88,7 +88,11 @@ def test_an_incomplete_trace_gives_no_time():
 
 
 @pytest.mark.parametrize(
-    "demangled", ["gemm", "void ns::gemm<float, (int)4>(float*)", "(anonymous namespace)::gemm(A<B<int> >)"]
+    "demangled",
+    [
+        *("gemm", "void ns::gemm<float, (int)4>(float*)", "(anonymous namespace)::gemm(A<B<int> >)"),
+        *("_Z4gemm6float4", "_ZN2ns4gemmIfLi4EEEvPT_", "_ZL4gemmv"),
+    ],
 )
 def test_kernels_are_matched_by_their_bare_name(demangled):
     assert function_name(demangled) == "gemm"
@@ -147,6 +151,8 @@ def test_categories_take_the_first_match_and_their_exclusive_times_stack():
         **{"gemm": (100, 100), "relu": (100, 50), "comm": (0, 0)},
         **{"kernel": (10, 10), "copy": (60, 40), "allocation": (40, 30)},
     }
+    found = categories_from_rows(rows, {"calls": 1}, [("rest", "."), ("launching", "^cudaLaunch")])
+    assert {row["category"]: row["time_ns"] for row in found} == {"rest": 200, "launching": 100, "allocation": 40}
 
 
 @pytest.mark.nvcc

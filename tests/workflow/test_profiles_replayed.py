@@ -24,11 +24,13 @@ kernels:
   no_set: {profile: {set: detailled}}
   no_ncu: {profile: {ncu: tools/missing}}
   no_metric: {profile: {metrics: dram__bites.sum}, run: "echo {n}"}
+  per_rank: {prefix: sh -c '"$@"; "$@"' mpirun}
+  pinned: {prefix: env PINNED=1}
   refused_metric: {vars: {recording: ncu_no_metric.log}, profile: {metrics: dram__bites}}
 experiments:
   each:
     matrix:
-      - {kernel: [axpy, ranks, undeclared, advised, crash, no_kernel, no_set, no_ncu, refused_metric]}
+      - {kernel: [axpy, ranks, undeclared, advised, crash, no_kernel, no_set, no_ncu, refused_metric, per_rank, pinned]}
       - {kernel: no_metric, n: [1, 2, 3]}
     stages: profile
 """
@@ -48,6 +50,7 @@ def swept(tmp_path_factory):
 class TestOneSweep:
     def test_the_default_metrics_give_traffic_occupancy_and_a_roofline(self, swept):
         row = swept.row(kernel="axpy")
+        assert swept.row(kernel="pinned")["ncu_time_ns"] == row["ncu_time_ns"]
         assert (row["status"], row["ncu_flops"], row["calls"]) == ("ok", 2 << 22, 3)
         assert row["ncu_flops_per_byte"] == pytest.approx((2 << 22) / row["dram__bytes.sum"])
         # The data sheet's figures, and ncu's own share of the peak.
@@ -86,6 +89,7 @@ class TestOneSweep:
             ("no_set", "failed", "no set 'detailled'. Did you mean 'detailed'?"),
             ("no_metric", "failed", "no metric 'dram__bites.sum'. Did you mean 'dram__bytes.sum'?"),
             ("refused_metric", "failed", "Did you mean 'dram__bytes'?"),
+            ("per_rank", "failed", "the prefix starts ncu several times"),
             ("no_ncu", "skipped", "tools/missing is not installed"),
         ],
     )
@@ -94,7 +98,7 @@ class TestOneSweep:
         assert {(row["status"], words in row["reason"], has_no_time(row)) for row in rows} == {(status, True, True)}
 
     def test_an_unknown_name_costs_at_most_one_run(self, swept):
-        assert swept.first_starts == {"ncu": 8}
+        assert swept.first_starts == {"ncu": 11}
 
 
 def test_a_fault_of_the_machine_is_found_once_and_spares_the_other_stages(project):
@@ -132,6 +136,7 @@ def test_the_ncu_timer_gives_speedups_from_the_profile_alone(project):
             stages: timing
             compare: {baseline: [{kernel: old}, {kernel: broken}]}
     """)
+    assert project.plan()[0].runs["profile"].options["metrics"] == []
     assert project.run() == {"ncu": 3}
     old, new, broken = project.table()
     assert (new["timer"], new["time_ns"], new["timing_status"]) == ("ncu", new["ncu_time_ns"], "ok")

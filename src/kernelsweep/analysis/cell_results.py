@@ -43,9 +43,14 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
             # The cell may since have been timed alone, under another compiler or driver.
             is_usable = own and baseline and comparison and not any_differs(comparison.tools, own.tools)
             cell.comparisons.append(comparison if is_usable else None)
-            is_alike = cell.entry["timer"] == "ncu" and own and baseline and not any_differs(baseline.tools, own.tools)
+            is_alike = cell.entry["timer"] == "ncu" and own and baseline and _set_up(baseline) == _set_up(own)
             cell.profiled_baselines.append(baseline if is_alike else None)
     return cells
+
+
+def _set_up(profile: Result) -> list[str | None]:
+    """Merged results may come from two machines."""
+    return [profile.tools.get(name) for name in ("gpu", "driver", "ncu")]
 
 
 def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:

@@ -15,6 +15,8 @@ Row = dict[str, Any]
 Categories = Sequence[Sequence[str]]
 
 BUILT_IN = ("kernel", "copy", "memset", "allocation")
+# Otherwise a pattern for all further kernels would take the host's time too.
+_OF_API_CALLS = re.compile(r"\^(cuda|cu[A-Z])")
 _ALLOCATION = re.compile(
     r"cuda(Malloc|Free|HostAlloc|Host(Unr|R)egister)"
     r"|cu(Array(3D)?Create|ArrayDestroy"
@@ -68,10 +70,13 @@ def category_rows(calls: Sequence[Call], per_instance: int, categories: Categori
 
     @cache
     def category_of(kind: str, name: str) -> str | None:
+        matching = [(category, pattern) for category, pattern in categories if re.search(pattern, name)]
+        if kind in API_CALLS:
+            own = (category for category, pattern in matching if _OF_API_CALLS.match(pattern))
+            return next(own, "allocation" if _ALLOCATION.match(name) else None)
         if kind not in GPU_WORK:
-            return "allocation" if kind in API_CALLS and _ALLOCATION.match(name) else None
-        own = (category for category, pattern in categories if re.search(pattern, name))
-        return next(own, "copy" if kind == "migration" else kind)
+            return None
+        return matching[0][0] if matching else "copy" if kind == "migration" else kind
 
     own_names = [name for name, _ in categories]
     instances: dict[str, list[Row]] = {name: [] for name in (*own_names, *BUILT_IN)}

@@ -51,11 +51,17 @@ def _words(text: str) -> str:
 
 
 def _switch_or_command(value: Any) -> bool | str:
-    if isinstance(scalar(value), bool):
+    if value is None or isinstance(scalar(value), bool):
         return bool(value)
     if as_text(value).lower() in ("yes", "no", "on", "off", "0", "1"):
         raise ValueError("expected true, false or a command.")
     return validate_command(as_text(value))
+
+
+def _package_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise ValueError("expected a package's name, without a version. The installed one is what counts.")
+    return name
 
 
 def _variable_name(name: str) -> str:
@@ -73,6 +79,7 @@ Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Template]
 # Pydantic's own float would drop the spelling that the user wrote.
 AnyScalar = Annotated[Scalar, PlainValidator(scalar, json_schema_input_type=Scalar)]
 AnyValue = Annotated[Value, PlainValidator(_value, json_schema_input_type=Value)]
+PackageName = Annotated[Text, AfterValidator(_package_name)]
 SwitchOrCommand = Annotated[bool | str, PlainValidator(_switch_or_command, json_schema_input_type=bool | str)]
 OneOrMore = Annotated[list[T], BeforeValidator(listed)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

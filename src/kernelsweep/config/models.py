@@ -11,6 +11,7 @@ from kernelsweep.config.fields import (
     Command,
     Environment,
     OneOrMore,
+    PackageName,
     Regex,
     Seconds,
     SwitchOrCommand,
@@ -81,7 +82,7 @@ class RunSettings(Model):
     gpu_count: int = Field(default=1, ge=1)
     processes: int = Field(default=1, ge=1)
     prime: SwitchOrCommand = False
-    packages: OneOrMore[Text] = []
+    packages: OneOrMore[PackageName] = []
 
 
 class Check(RunSettings):

@@ -11,7 +11,7 @@ from kernelsweep.stats.sequential import is_settled
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
 from kernelsweep.store.layout import RUN_STAGES
-from kernelsweep.store.records import Record, any_differs
+from kernelsweep.store.records import Record, any_differs, baselines_versions
 from kernelsweep.store.work import Build, Comparison, Run
 from kernelsweep.tools.versions import versions_of
 
@@ -115,8 +115,12 @@ class Backlog:
         if self._stays_bad(cell.key, due) or self._stays_bad(baseline.key, due):
             return
         record = self._index.record(versus.key)
-        versions = machine.current_versions(cell) | machine.current_versions(baseline)
-        is_current = record and not any_differs(record.tools, versions) and cell.key not in due
+        is_current = (
+            record
+            and cell.key not in due
+            and not any_differs(record.tools, machine.current_versions(cell))
+            and not any_differs(baselines_versions(record.tools), machine.current_versions(baseline))
+        )
         if record and is_current and is_settled(record.blocks, *versus.criterion):
             return
         arms = (due.get(cell.key, cell), due.get(baseline.key, baseline))

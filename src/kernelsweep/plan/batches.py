@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from kernelsweep.plan.backlog import Backlog
+from kernelsweep.plan.profile_options import counts_launches
 from kernelsweep.store.work import Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
 from kernelsweep.tools.nvml import devices_for
 
@@ -87,9 +88,10 @@ class Batcher:
 
 
 def needs_tracer(run: Run) -> bool:
-    """A profile uses the tracer to count the instances of its range."""
+    """A profile uses the tracer to count the launches of its calls."""
     has_range = run.params is not None or run.region.is_a_range
-    return run.uses_cupti or (run.stage == "profile" and has_range)
+    has_window = bool(run.region.kernel) and counts_launches(run.options)
+    return run.uses_cupti or (run.stage == "profile" and (has_range or has_window))
 
 
 def _contests(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[Contest]:

@@ -9,7 +9,7 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.plan import machine
 from kernelsweep.plan.baselines import baseline_label, match_baselines
 from kernelsweep.plan.matrix import Cell
-from kernelsweep.plan.profile_options import check_ncu_timer
+from kernelsweep.plan.profile_options import check_ncu_timer, ncu_clock
 from kernelsweep.plan.recipes import Recipes, comparison_key
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.work import Build, Criterion, Run
@@ -98,7 +98,9 @@ def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
 
 
 def _clock_of(run: Run) -> str:
-    return "its own CUPTI log" if "log" in run.options else str(run.options.get("timer", "ncu"))
+    if run.stage == "profile":
+        return ncu_clock(run.options)
+    return "its own CUPTI log" if "log" in run.options else str(run.options["timer"])
 
 
 def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> None:
@@ -114,7 +116,7 @@ def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> 
                 raise ConfigError(
                     where,
                     f"[{cell}] is timed by {_clock_of(own)} and its baseline by {_clock_of(other)}. "
-                    "Each timer has its own offset, so give both the same timing.timer.",
+                    "Each timer has its own offset, so give both the same timing.timer and settings.",
                 )
             key = None if cell is baseline else comparison_key(own, other)
             plans[cell].baselines.append(Versus(label, plans[baseline], key, criterion))

@@ -19,7 +19,7 @@ from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.tools.versions import is_compiler, is_python
 
-_CODE = re.compile(r".*\.(py|sh|so|a|o|c|cc|cpp|cxx|cu|h|hpp|cuh|ptx|cubin)(\.[0-9.]+)?")
+CODE = re.compile(r".*\.(py|sh|so|a|o|c|cc|cpp|cxx|cu|h|hpp|cuh|ptx|cubin)(\.[0-9.]+)?")
 _INCLUDE_OPTION = re.compile(r"(?:-I|-isystem|-iquote|--include-path)=?(.*)")
 _LIBRARY_OPTION = re.compile(r"(?:-L|--library-path|.*-rpath[,=]?)=?(.*)")
 _HEADER_OPTIONS = ("-include", "--pre-include", "-imacros")
@@ -70,7 +70,7 @@ class CommandReader:
         written = {word for option, word in pairs if option == "-o"} | _fetched_product(commands)
         named = [word for word in words if word not in written] + env.get("LD_PRELOAD", "").split(":")
         # Only code: any other file in a variable is as likely to be a log that the program writes.
-        named += filter(_CODE.fullmatch, env.values())
+        named += filter(CODE.fullmatch, env.values())
         named += [name for command in commands for name in _implicit_files(command)]
         found = [file for word in named for file in self._named_by(word, cwd)]
 
@@ -104,7 +104,7 @@ class CommandReader:
                 script_references(word) for option, word in pairs if has_shell and _INLINE.fullmatch(option)
             ),
             search=search,
-            outside=frozenset(path for path, is_own in found if not is_own and _CODE.fullmatch(path)),
+            outside=frozenset(path for path, is_own in found if not is_own and CODE.fullmatch(path)),
         )
 
     def _files_named_by(self, word: str, cwd: str) -> list[tuple[str, bool]]:

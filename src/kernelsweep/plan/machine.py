@@ -9,7 +9,15 @@ from kernelsweep.store.work import Build, GpuModel, Run, Tool
 from kernelsweep.tools.compilers import has_header
 from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu, find_sanitizer
 from kernelsweep.tools.nvml import devices_for, visible_devices
-from kernelsweep.tools.versions import is_compiler, locate, measuring_versions, version_of, versions_of
+from kernelsweep.tools.versions import (
+    interpreter_of,
+    is_compiler,
+    is_python,
+    locate,
+    measuring_versions,
+    version_of,
+    versions_of,
+)
 
 
 def why_no_gpu(gpu: GpuModel | None) -> str | None:
@@ -24,9 +32,11 @@ def why_no_gpu(gpu: GpuModel | None) -> str | None:
 def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
     if gpu and not gpu.arch:
         return f"{why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
-    if reason := _why_not_installed(programs_of(build.commands, build.env), build.tools):
-        return reason
     words = [word for command in build.commands for word in command]
+    # It may be that only the runs see a package, through their own env.
+    packages = build.tools if any(map(is_python, words)) else ()
+    if reason := _why_not_installed(programs_of(build.commands, build.env), packages):
+        return reason
     compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
     folders = tuple(str(root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I"))
     for header in build.headers:
@@ -53,7 +63,7 @@ def _why_not_installed(programs: list[Tool], tools: tuple[Tool, ...]) -> str | N
     if missing := next((program for program in programs if not locate(program)), None):
         return f"{missing.name} is not installed, or not on PATH"
     missing = next((tool for tool in tools if tool.python and not version_of(tool)), None)
-    return missing and f"{missing.python} lacks the package {missing.name}. Install it"
+    return missing and f"{interpreter_of(missing)} lacks the package {missing.name}. Install it"
 
 
 def current_versions(run: Run) -> dict[str, str]:

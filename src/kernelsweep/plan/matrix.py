@@ -32,6 +32,8 @@ class Cell:
     axes: dict[str, Scalar]
     settings: Layered
     stages: Sequence[str]
+    # Under the ncu timer, where the experiment does not ask for the stage.
+    profiles_only_for_its_time: bool = False
 
     def columns(self) -> dict[str, Scalar | None]:
         """What tells this cell apart, under the summary's column names."""
@@ -156,10 +158,11 @@ class Matrix:
             if gpu is None and not on_host:
                 raise ConfigError(("experiments", name, "matrix"), f"'{kernel}' needs device: cpu to run on gpu: cpu.")
             stages = experiment.stages or (["check", "timing"] if on_host else ["check", "timing", "profile", "trace"])
+            is_unasked = "profile" not in stages
             if settings.timing.timer == "ncu" and {"timing", "profile"} & {*stages}:
                 stages = [*dict.fromkeys([*stages, "timing", "profile"])]
             axes = {axis: value.value for axis, value in zip(free_axes, values, strict=True)}
-            yield Cell(name, kernel, member, None if on_host else gpu, flags, axes, settings, stages)
+            yield Cell(name, kernel, member, None if on_host else gpu, flags, axes, settings, stages, is_unasked)
 
     def _merged(self, layers: list[Settings]) -> Layered:
         identity = tuple(map(id, layers))

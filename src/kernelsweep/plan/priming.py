@@ -1,12 +1,11 @@
-"""The run that lets a program compile and tune its kernels before it is measured, and the folder that keeps them."""
+"""The run that lets a program compile and tune its kernels before it is measured."""
 
 from dataclasses import replace
 
 from kernelsweep.config import marks
 from kernelsweep.config.models import Check, RunSettings
-from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders
-from kernelsweep.store.work import Build, Files, Run
+from kernelsweep.store.work import Run
 from kernelsweep.tools.digests import digest_value
 
 
@@ -19,9 +18,9 @@ def priming_command(settings: RunSettings, command: tuple[str, ...], fill: Place
 
 def priming_run(run: Run, command: tuple[str, ...]) -> Run:
     """Its key leaves the stage out, so that stages which start the program alike share it."""
-    text = "".join([*run.prefix, *command, *run.env.values()])
+    text = "".join([*run.prefix, *command, *run.env.values(), run.cwd])
     params = run.params if marks.CELLS in text else None
-    data = run.data and run.data.identity
+    data = run.data.identity if run.data and (marks.DATASET in text or marks.CELLS in text) else None
     started = [run.prefix, command, run.env, run.cwd, run.files.digest, run.build and run.build.key, run.cache]
     return replace(
         run,
@@ -32,9 +31,3 @@ def priming_run(run: Run, command: tuple[str, ...]) -> Run:
         params=params,
         process=None if params is None else run.process,
     )
-
-
-def cache_of(cell: Cell, fill: Placeholders, files: Files, build: Build | None) -> str:
-    """The same for every stage and size of one kernel and flags entry, so that all use the same tuning."""
-    env = fill.env(cell.settings.common.env, "env")
-    return digest_value([files.digest, build and build.key, env, fill.values["flags"]])

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from kernelsweep.config.models import Profile
+from kernelsweep.config import marks
+from kernelsweep.config.models import Profile, RunSettings
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.formats import ncu_metrics
 from kernelsweep.plan.matrix import Cell
@@ -27,10 +28,14 @@ _OWN_OPTIONS = {
 _KEY_OF_OPTION = {option: key for key, options in _OWN_OPTIONS.items() for option in options}
 
 
-def profile_options(profile: Profile, fill: Placeholders, where: KeyPath) -> dict[str, Any]:
+def profile_options(profile: Profile, is_only_a_timer: bool, fill: Placeholders, where: KeyPath) -> dict[str, Any]:
     if profile.processes > 1 and (profile.launch_skip or profile.launch_count):
         raise ConfigError(where, "launches are not counted apart for several processes. Use the region's skip.")
-    metrics = sorted(set(profile.metrics))
+    region = profile.region
+    has_region = region.nvtx or region.kernel or region.profiler or profile.batch
+    if (profile.launch_skip or profile.launch_count) and region.calls > 1 and not has_region:
+        raise ConfigError(where, "`calls` divides the whole process, and ncu would see only part of it. Name a region.")
+    metrics = [] if is_only_a_timer and "metrics" not in profile.model_fields_set else sorted(set(profile.metrics))
     # Kernel replay cannot restore memory that processes share.
     replay = profile.replay or ("application" if profile.processes > 1 else "kernel")
     ncu = profile.ncu and fill.text(profile.ncu, "profile", "ncu")
@@ -57,11 +62,22 @@ def profile_options(profile: Profile, fill: Placeholders, where: KeyPath) -> dic
     return options
 
 
+def counts_launches(options: dict[str, Any]) -> bool:
+    return "launch_skip" in options or "launch_count" in options
+
+
+def ncu_clock(options: dict[str, Any]) -> str:
+    """With what changes its readings."""
+    clocks = options.get("clock_control", "none")
+    program = marks.show_marks(options.get("ncu", "ncu"))
+    return f"{program} (cache_control: {options['cache_control']}, clock_control: {clocks})"
+
+
 def check_ncu_timer(cell: Cell) -> None:
     where, settings = ("kernels", cell.kernel, "timing"), cell.settings
     if cell.gpu is None:
         raise ConfigError(where, "the ncu timer needs a GPU kernel. Use wall or output.")
-    for name in ("run", "prefix", "vars", "env", "cwd", "region", "ignore_kernels", "processes"):
+    for name in (name for name in RunSettings.model_fields if name not in ("timeout", "retries")):
         if getattr(settings.timing, name) not in (getattr(settings.common, name), getattr(settings.profile, name)):
             raise ConfigError((*where, name), "the ncu timer has no runs of its own. Move this key to `profile`.")
 

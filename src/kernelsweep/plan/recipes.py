@@ -16,13 +16,14 @@ from kernelsweep.plan.command_files import Mentions
 from kernelsweep.plan.datasets import Member
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of, variables_of
-from kernelsweep.plan.priming import cache_of, priming_command, priming_run
+from kernelsweep.plan.priming import priming_command, priming_run
+from kernelsweep.plan.program_code import Started, code_among, collected_by_pytest
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.revisions import Revisions
 from kernelsweep.plan.source_tree import SourceTree
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
-from kernelsweep.plan.toolchain import build_tools, package_tools, run_tools
-from kernelsweep.store.work import Build, Data, Files, Patterns, Region, Run, is_read_from_output
+from kernelsweep.plan.toolchain import build_tools, package_tools, programs_of, run_tools
+from kernelsweep.store.work import Build, Cache, Data, Files, Patterns, Region, Run, is_read_from_output
 from kernelsweep.tools.cuda_toolkit import Cupti
 from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.tracer import compile_command
@@ -44,6 +45,8 @@ class Recipes:
         self.revisions = Revisions(self._work, digests)
         self._data = cache(self._make_data)
         self._besides = cache(self._files_besides)
+        self._joined = cache(self._with_files)
+        self._tests = cache(lambda command, cwd: tuple(collected_by_pytest(command, cwd, project)))
         self._builds: dict[object, Build] = {}
 
     def build(self, cell: Cell) -> Build | None:
@@ -99,21 +102,22 @@ class Recipes:
             raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
         fill, tree, sources = self._placeholders(cell, stage)
         options = options_of(settings, cell, fill)
-        fill.values.setdefault("cache", marks.CACHE)
-        fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
-        fill.values |= {"cells": marks.CELLS} if settings.batch else {}
-        command = fill.command(settings.run, "run")
-        prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
-        env, cwd = fill.env(settings.env, "env"), fill.folder(settings.cwd)
+        prefix, command, env, cwd = started = _started(settings, fill, build)
         primer = priming_command(settings, command, fill)
-        text = "\n".join([*prefix, *command, *env.values(), cwd])
+        text = "\n".join(started.words)
         if settings.batch and marks.CELLS not in text:
             raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
 
-        tree.refuse_absolute_paths([*prefix, *primer, *command, *env.values(), cwd], (*where, "run"))
+        tree.refuse_absolute_paths([*primer, *started.words], (*where, "run"))
         text += "".join(primer)
         mentions = self._work.reader.read([words for words in (prefix, primer, command) if words], env, cwd)
         files = self._run_inputs(sources, mentions, build)
+        if stage == "check" and settings.run != cell.settings.timing.run:
+            # A test suite stands for the program that is measured, whether or not we can see how it reaches that.
+            if measured := self._measured(cell, build):
+                files = self._joined(files, *code_among(measured[1]))
+            if tests := self._tests(command, cwd):
+                files = self._joined(files, *self._work.coverage.of(tests, mentions).digests)
         data = None if is_shared and marks.DATASET not in text else self._data(cell.member)
         patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
         region = _region(cell, stage, options)
@@ -149,10 +153,10 @@ class Recipes:
             build=build,
             data=data,
             files=files,
-            tools=(*tools, *package_tools(packages, [prefix, command], env, root, cwd)),
+            tools=(*tools, *package_tools(packages, started.commands, env, root, cwd)),
             params=params,
             process=process,
-            cache=cache_of(cell, fill, files, build) if marks.CACHE in text else None,
+            cache=self._cache(cell, build, started, files) if marks.CACHE in text else None,
             ncu=options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None,
         )
         return replace(run, prime=priming_run(run, primer)) if primer else run
@@ -177,6 +181,28 @@ class Recipes:
         words, files = tree.sources(entries, cell.kernel)
         fill.values["sources"] = [*words]
         return fill, tree, files
+
+    def _measured(self, cell: Cell, build: Build | None) -> tuple[Started, Files] | None:
+        """The program as its timing starts it, whichever stages the experiment has."""
+        fill, _, sources = self._placeholders(cell, "timing")
+        try:
+            started = _started(cell.settings.timing, fill, build)
+        except ConfigError:
+            return None
+        mentions = self._work.reader.read(started.commands, started.env, started.cwd)
+        return started, self._run_inputs(sources, mentions, build)
+
+    def _cache(self, cell: Cell, build: Build | None, started: Started, files: Files) -> Cache:
+        """The same for every stage and size of one kernel and flags entry, so that all use the same tuning."""
+        started, files = self._measured(cell, build) or (started, files)
+        code = self._work.coverage.digest_all(code_among(files))
+        packages, root = sorted(set(cell.settings.timing.packages)), self._work.project.root
+        tools = package_tools(packages, started.commands, started.env, root, started.cwd)
+        key = digest_value([cell.kernel, cell.flags, code.digest, build and build.key, started.env])
+        return Cache(key, (*programs_of(started.commands, started.env), *tools))
+
+    def _with_files(self, files: Files, *paths: str) -> Files:
+        return self._work.coverage.digest_all({*files.digests, *paths})
 
     def _run_inputs(self, sources: tuple[str, ...], mentions: Mentions, build: Build | None) -> Files:
         if build is None:
@@ -208,6 +234,15 @@ class Recipes:
         files = self._work.coverage.of((), self._work.reader.read([command], {}, marks.ROOT))
         key = _key("build", "dataset", command, files.digest)
         return Data("", key, generator=Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT))
+
+
+def _started(settings: RunSettings, fill: Placeholders, build: Build | None) -> Started:
+    fill.values.setdefault("cache", marks.CACHE)
+    fill.values |= {"out": marks.OUT} if build and build.makes_out else {}
+    fill.values |= {"cells": marks.CELLS} if settings.batch else {}
+    command = fill.command(settings.run or "", "run")
+    prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
+    return Started(prefix, command, fill.env(settings.env, "env"), fill.folder(settings.cwd))
 
 
 def _key(stage: str, *parts: object) -> str:

@@ -9,7 +9,7 @@ from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.placeholders import Placeholders
-from kernelsweep.plan.profile_options import profile_options
+from kernelsweep.plan.profile_options import counts_launches, profile_options
 from kernelsweep.store.work import is_read_from_output
 
 
@@ -21,17 +21,14 @@ def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[st
     if isinstance(settings, Check):
         return _check_options(settings, cell.gpu is None, (*where, "check"))
     if isinstance(settings, Profile):
-        return profile_options(settings, fill, (*where, "profile"))
+        return profile_options(settings, cell.profiles_only_for_its_time, fill, (*where, "profile"))
     trace = cell.settings.trace
     if not isinstance(settings, Timing):
         return _log_options(trace, trace, fill, (*where, "trace"))
     options = _timing_options(settings, fill, cell.gpu is None, (*where, "timing"))
     # A program that is started as for its trace runs its own client, which leaves no room for ours.
-    if options["timer"] == "cupti" and (settings.run, settings.vars, settings.env) == (
-        trace.run,
-        trace.vars,
-        trace.env,
-    ):
+    is_started_alike = all(getattr(settings, name) == getattr(trace, name) for name in ("run", "vars", "env"))
+    if options["timer"] == "cupti" and is_started_alike:
         options |= _log_options(settings, trace, fill, (*where, "timing"))
     return options
 
@@ -53,7 +50,8 @@ def _log_options(settings: RunSettings, trace: Trace, fill: Placeholders, where:
     if settings.batch or settings.region.nvtx or settings.region.profiler or settings.processes > 1:
         problem = "a CUPTI log tells of no ranges or processes, so its region is a kernel's name or everything."
         raise ConfigError(where, f"{problem} Here set region: {{}}, batch: false and processes: 1.")
-    return {"log": _in_scratch(fill.text(trace.file, "trace", "file"), (*where, "file")) if trace.file else ""}
+    file = trace.file and _in_scratch(fill.text(trace.file, "trace", "file"), (*where[:-1], "trace", "file"))
+    return {"log": file or ""}
 
 
 def _timing_options(timing: Timing, fill: Placeholders, on_host: bool, where: KeyPath) -> dict[str, Any]:
@@ -95,5 +93,4 @@ def _in_scratch(path: str, where: KeyPath) -> str:
 
 def can_share_a_process(options: dict[str, Any]) -> bool:
     """Not where the time is that of the whole process or is read from all its output, or ncu counts its launches."""
-    counts_launches = "launch_skip" in options or "launch_count" in options
-    return options.get("timer") != "wall" and not is_read_from_output(options) and not counts_launches
+    return options.get("timer") != "wall" and not is_read_from_output(options) and not counts_launches(options)

@@ -19,13 +19,14 @@ def programs_of(commands: Commands, env: Mapping[str, str]) -> list[Tool]:
 
 
 def package_tools(names: Iterable[str], commands: Commands, env: Mapping[str, str], root: str, cwd: str) -> list[Tool]:
-    """As the interpreter that the commands name sees them. pytest and torchrun are taken to be python3's."""
+    """As the interpreter that the commands name sees them, or else that of the program, such as torchrun."""
 
     def known(text: str | None) -> str | None:
         text = text and text.replace(marks.ROOT, root)
         return None if text is None or "\0" in text else text
 
-    python = next((known(word) for command in commands for word in command if is_python(word)), None) or "python3"
+    named = next((word for command in commands for word in command if is_python(word)), commands[-1][0])
+    python = known(named) or "python3"
     python = os.path.join(known(cwd) or root, python) if "/" in python else python
     folders = [os.path.join(known(cwd) or root, f) for f in map(known, env.get("PYTHONPATH", "").split(":")) if f]
     return [Tool(name, known(env.get("PATH")), python, ":".join(folders) or None) for name in names]

@@ -59,6 +59,8 @@ class Sanitizer(CheckReader):
 
     def review(self, problem: Outcome | None) -> Outcome | None:
         findings = self._findings
+        if findings.gave_up and not findings.is_in_the_kernel:
+            return Outcome("failed", f"compute-sanitizer gave up: {findings.gave_up[:300]}. Check a smaller size")
         # Before the exit code, since the first bad access usually ends the program.
         if findings.errors or findings.is_in_the_kernel:
             return Outcome("wrong", f"{self._tool}: {findings.first}")

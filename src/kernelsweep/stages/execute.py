@@ -1,8 +1,8 @@
 """Gets an outcome for every cell with as few processes as it can, and blames a fault on one cell only."""
 
+import json
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory
 from kernelsweep.stages.launch import Attempt, launch
@@ -39,14 +39,22 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
 def _prime(workspace: Workspace, runs: list[Run]) -> dict[Run, Outcome]:
     """Makes the priming runs that this sweep has not made yet. Returns the cells whose priming went wrong."""
     primes = {run.prime.key: run.prime for run in runs if run.prime}
-    due = [prime for key, prime in primes.items() if workspace.findings.recall("primed", key) is None]
-    problems = {}
+    due = [prime for prime in primes.values() if _priming_of(workspace, prime) is None]
     for prime, outcome in execute(workspace, due, Instrument) if due else ():
-        if outcome.status == "ok":
-            workspace.findings.note("", "primed", prime.key)
-        else:
-            problems[prime.key] = replace(outcome, reason=f"priming: {outcome.reason}")
-    return {run: problems[run.prime.key] for run in runs if run.prime and run.prime.key in problems}
+        # Only the measured run can tell whether all of its cases are unsupported.
+        status = "ok" if outcome.status == "unsupported" else outcome.status
+        found = [prime.timeout, status, f"priming: {outcome.reason}", outcome.log]
+        workspace.findings.note(json.dumps(found), "primed", prime.key)
+    outcomes = {run: _priming_of(workspace, primes[run.prime.key]) for run in runs if run.prime}
+    return {run: outcome for run, outcome in outcomes.items() if outcome and outcome.status != "ok"}
+
+
+def _priming_of(workspace: Workspace, prime: Run) -> Outcome | None:
+    if (found := workspace.findings.recall("primed", prime.key)) is None:
+        return None
+    timeout, status, reason, log = json.loads(found)
+    # A stage with more time may succeed where another ran out of it.
+    return None if status == "timeout" and prime.timeout > timeout else Outcome(status, reason, log=log)
 
 
 def _with_retries(workspace: Workspace, group: list[Run], make_instrument: InstrumentFactory) -> Attempt:

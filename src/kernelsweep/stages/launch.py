@@ -19,6 +19,8 @@ from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished, run_process
 
+_SEVERAL_STARTS = "the prefix starts {} several times, and their logs overwrite each other. Move the launcher to `run`"
+
 
 @dataclass
 class Attempt:
@@ -38,7 +40,7 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         instrument.scratch.mkdir()
         paths = workspace.paths(first.build, first.data)
         paths |= {marks.SCRATCH: str(instrument.scratch), marks.CELLS: str(folder / "cells.jsonl")}
-        paths |= {marks.CACHE: str(workspace.cache_folder(first))} if first.cache else {}
+        paths |= {marks.CACHE: str(workspace.cache_folder(first.cache, first))} if first.cache else {}
         if first.params is not None:
             Path(paths[marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
         if instrument.set_up and (fault := workspace.findings.recall("fault", instrument.set_up)):
@@ -48,7 +50,9 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
             launcher = instrument.launcher()
         except UnusableOutput as problem:
             return Attempt({run: Outcome("failed", str(problem)) for run in runs})
-        words = [marks.fill_marks(word, paths) for word in (*first.prefix, *launcher, *first.command)]
+        starts = folder / "starts"
+        counter = ["sh", "-c", 'echo >> "$0"; exec "$@"', str(starts)] if first.prefix and launcher else []
+        words = [marks.fill_marks(word, paths) for word in (*first.prefix, *counter, *launcher, *first.command)]
         with watched(workspace, first) as readings:
             finished = run_process(
                 words,
@@ -57,6 +61,8 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
                 env=working_folder.environment(workspace, first, cwd, paths) | instrument.env(),
                 shows_progress=_Progress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
             )
+        if starts.exists() and starts.stat().st_size > 1:
+            return Attempt({run: Outcome("failed", _SEVERAL_STARTS.format(Path(launcher[0]).name)) for run in runs})
         try:
             instrument.observe(finished)
         except MachineFault as found:

@@ -14,8 +14,8 @@ from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.journal import Journal
-from kernelsweep.store.records import Record, encode, read_records
-from kernelsweep.store.work import Build, Data, Files, Job, Run
+from kernelsweep.store.records import Record, encode, joint_versions, read_records
+from kernelsweep.store.work import Build, Cache, Data, Files, Job, Run
 from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.nvml import Device
 from kernelsweep.tools.versions import cpu_model, measuring_versions, versions_of
@@ -55,10 +55,10 @@ class Workspace:
             paths[marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
         return paths
 
-    def cache_folder(self, run: Run) -> Path:
+    def cache_folder(self, cache: Cache, run: Run) -> Path:
         """What one toolchain compiled or tuned is not offered to another."""
-        versions = versions_of(run.tools) | {"gpu": "".join(device.name for device in self.devices_of(run)[:1])}
-        folder = self.root / layout.CACHES / digest_value([run.cache, sorted(versions.items())])
+        versions = versions_of(cache.tools) | {"gpu": "".join(device.name for device in self.devices_of(run)[:1])}
+        folder = self.root / layout.CACHES / digest_value([cache.key, sorted(versions.items())])
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -100,13 +100,15 @@ class Workspace:
             self.skip(record.key, record.reason or "")
         elif self.is_unchanged(record.key, [files for run in runs for files in _inputs_of(run)]):
             record.timeout = runs[0].timeout
-            for run in runs:
-                record.tools |= (run.build and self.folder(run.build).built_with()) or {}
-                record.tools |= measuring_versions(run, self._devices)
+            record.tools = joint_versions(*map(self._versions_of, runs))
             if devices := self.devices_of(runs[0]):
                 record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
                 record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
             self.store(record)
+
+    def _versions_of(self, run: Run) -> dict[str, str]:
+        built_with = (run.build and self.folder(run.build).built_with()) or {}
+        return built_with | measuring_versions(run, self._devices)
 
     def store(self, record: Record) -> None:
         self._created_ns = record.created_ns = max(time.time_ns(), self._created_ns + 1)

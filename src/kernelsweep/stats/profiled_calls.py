@@ -22,7 +22,7 @@ class Window(NamedTuple):
 def profiled_calls(
     launches: Sequence[Launch], region: Region, window: Window, census: Callable[[], list[list[int]]] | None
 ) -> list[list[Launch]]:
-    """`census` gives each process's number of launches in each instance of a range. None if there is one instance."""
+    """`census` gives each process's number of launches in each call. None if there is known to be one call."""
     by_process = defaultdict(list)
     for launch in launches:
         by_process[launch.process].append(launch)
@@ -32,6 +32,8 @@ def profiled_calls(
     for own in by_process.values():
         if region.kernel:
             calls = one_launch_of_each([(launch.kernel, launch) for launch in own])
+            if not is_whole and census and len(calls[0]) != (size := census()[0][0]):
+                raise _no_whole_call(size)
             warm_up = max(0, region.skip - window.skip // len(calls[0]))
             divided.append(after_warm_up(calls, region._replace(skip=warm_up)))
         elif region.is_everything or (is_whole and (census is None or len(own) == 1)):
@@ -59,9 +61,13 @@ def _counts_for(launches: list[Launch], window: Window, counted: list[list[int]]
 def _whole_calls(launches: list[Launch], counts: list[int], window: Window, region: Region) -> list[list[Launch]]:
     bounds = after_warm_up([*pairwise(accumulate(counts, initial=-window.skip))], region)
     if not (calls := [launches[start:end] for start, end in bounds if start >= 0 and end <= len(launches)]):
-        raise UnusableOutput(
-            f"launch_skip and launch_count leave no whole call after the warm-up. A call has {counts[-1]} launches"
-        )
+        raise _no_whole_call(counts[-1])
     if not all(calls):
         raise UnusableOutput("a call of the region launches no kernel")
     return calls
+
+
+def _no_whole_call(size: int) -> UnusableOutput:
+    return UnusableOutput(
+        f"launch_skip and launch_count leave no whole call after the warm-up. A call has {size} launches"
+    )

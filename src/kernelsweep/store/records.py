@@ -33,12 +33,23 @@ class Record:
     log: str | None = None
 
 
+_OF_BASELINE = "baseline's "
 _FIELDS = {entry.name for entry in fields(Record)}
 
 
 def any_differs(recorded: Mapping[str, str], current: Mapping[str, str]) -> bool:
     """Compares the versions of the tools that both know."""
     return any(recorded.get(name, version) != version for name, version in current.items())
+
+
+def joint_versions(cell: Mapping[str, str], baseline: Mapping[str, str] = {}) -> dict[str, str]:
+    """A comparison's arms may be two versions of one compiler or package."""
+    others = {_OF_BASELINE + name: version for name, version in baseline.items() if cell.get(name, version) != version}
+    return {**baseline, **cell, **others}
+
+
+def baselines_versions(joint: Mapping[str, str]) -> dict[str, str]:
+    return {**joint, **{n.removeprefix(_OF_BASELINE): v for n, v in joint.items() if n.startswith(_OF_BASELINE)}}
 
 
 def encode(record: Record) -> bytes:

@@ -16,7 +16,7 @@ class Tool(NamedTuple):
 
     name: str
     search_path: str | None = None
-    # For a package, the interpreter that has it, and the PYTHONPATH that the config gives that.
+    # For a package: the interpreter that has it, or a script that names one, and the config's PYTHONPATH.
     python: str | None = None
     python_path: str | None = None
 
@@ -105,6 +105,13 @@ class Region(NamedTuple):
         return not (self.is_a_range or self.kernel)
 
 
+class Cache(NamedTuple):
+    """Runs share their {cache} if the key and these tools' versions are the same."""
+
+    key: str
+    tools: tuple[Tool, ...]
+
+
 class Patterns(NamedTuple):
     require: tuple[str, ...] = ()
     forbid: tuple[str, ...] = ()
@@ -138,8 +145,7 @@ class Run:
     process: str | None
     # What must have run once in this sweep before the cell is measured.
     prime: "Run | None" = None
-    # Runs with the same text here share their {cache}.
-    cache: str | None = None
+    cache: Cache | None = None
     # The path or name that profile.ncu gives.
     ncu: str | None = None
 

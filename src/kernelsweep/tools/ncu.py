@@ -35,7 +35,7 @@ def command_line(
     ncu: str, log: Path, report: Path | None, options: Mapping[str, Any], regions: Sequence[Region]
 ) -> list[str]:
     metrics = [ncu_metrics.DURATION, *options["metrics"], *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())]
-    words = [ncu, *_AS_CSV, "--page", "raw", "--log-file", _without_macros(log)]
+    words = [ncu, *_AS_CSV, "--page", "raw", "--log-file", str(log)]
     # ncu's own default locks the clocks, which disturbs the card's other users.
     words += ["--clock-control", options.get("clock_control", "none"), "--cache-control", options["cache_control"]]
     words += ["--target-processes", "all" if options.get("children", True) else "application-only"]
@@ -48,7 +48,8 @@ def command_line(
     }
     words += [word for name, flag in flags.items() if name in options for word in (flag, str(options[name]))]
     words += [word for section in options.get("sections", ()) for word in ("--section", section)]
-    words += ["--export", _without_macros(report), "--force-overwrite"] if report else []
+    # Unlike the log's, this path has macros.
+    words += ["--export", str(report).replace("%", "%%"), "--force-overwrite"] if report else []
     words += ["--import-source", "yes"] if options.get("import_sources") else []
     own = options.get("extra_args", ())
     # As in a trace, a range also holds what helper threads launch, such as PyTorch's backward pass.
@@ -96,10 +97,6 @@ def _filters(regions: Sequence[Region]) -> list[str]:
     if ignore := regions[0].ignore:
         kernel = "^" + "".join(f"(?!.*(?:{pattern}))" for pattern in ignore) + (f".*(?:{kernel})" if kernel else "")
     return [*words, "--kernel-name", f"regex:{kernel}"] if kernel else words
-
-
-def _without_macros(path: Path) -> str:
-    return str(path).replace("%", "%%")
 
 
 @cache

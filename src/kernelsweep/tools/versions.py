@@ -37,11 +37,23 @@ def locate(tool: Tool) -> str | None:
 
 
 @cache
+def interpreter_of(package: Tool) -> str:
+    program = package.python or "python3"
+    if is_python(program):
+        return program
+    if not ((path := locate(Tool(program, package.search_path))) and os.access(path, os.R_OK)):
+        return "python3"
+    with open(path, "rb") as script:
+        start = os.fsdecode(script.readline(1000))
+    return next(filter(is_python, start[2:].split() if start.startswith("#!") else ()), "python3")
+
+
+@cache
 def version_of(tool: Tool) -> str | None:
     if tool == CPU:
         return cpu_model()
     if tool.python:
-        python = locate(Tool(tool.python, tool.search_path))
+        python = locate(Tool(interpreter_of(tool), tool.search_path))
         return python and package_version(python, tool.name, tool.python_path)
     if (path := locate(tool)) is None:
         return None

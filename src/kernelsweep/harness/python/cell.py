@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from kernelsweep.harness.python.arrays import Array, NumPy
-from kernelsweep.harness.python.buffers import Buffer, Expected, Input, Output, RandomInput, mismatch
+from kernelsweep.harness.python.buffers import Buffer, Input, Output, RandomInput
+from kernelsweep.harness.python.expected import Expected, Reference
 
 if TYPE_CHECKING:
     from kernelsweep.formats.matrices import Matrix
 
 Report = dict[str, Any]
 Shape = int | Sequence[int]
-Reference = Callable[[], Array]
 
 
 class Unsupported(BaseException):
@@ -81,7 +81,8 @@ class Cell:
         magnitudes: Reference | None = None,
     ) -> Array:
         """An array that every launch must write in full. The reference runs in the check only."""
-        return self._keep(Output(self._arrays, _as_tuple(shape), dtype, _expected(reference, tolerance, magnitudes)))
+        expected = Expected(self._arrays, reference, tolerance, magnitudes)
+        return self._keep(Output(self._arrays, _as_tuple(shape), dtype, expected))
 
     def unsupported(self, reason: str) -> NoReturn:
         raise Unsupported(reason)
@@ -96,7 +97,7 @@ class Cell:
         """Checks or measures the launch, whichever the stage asks for. `reference` is for an array that it returns."""
         if self.report:
             raise RuntimeError("measure() may be called only once for a cell")
-        expected = reference and _expected(reference, tolerance, magnitudes)
+        expected = None if reference is None else Expected(self._arrays, reference, tolerance, magnitudes)
         self.report = self._check(launch, expected) if self._request["stage"] == "check" else self._repeat(launch)
 
     def _keep(self, buffer: Buffer) -> Array:
@@ -106,15 +107,17 @@ class Cell:
     def _check(self, launch: Callable[[], Any], expected: Expected | None) -> Report:
         if not expected and not any(isinstance(buffer, Output) for buffer in self._buffers):
             raise RuntimeError("nothing to check: the set-up has no output(), and gives measure() no reference")
+        # Inputs first, since the references read them.
+        ordered = sorted(self._buffers, key=lambda buffer: isinstance(buffer, Output))
         # The second launch, on other inputs, exposes a kernel that remembers its result or leans on its tuning trials.
         for turn in range(2):
-            for buffer in self._buffers:
+            for buffer in ordered:
                 buffer.prepare(turn)
+            if expected:
+                expected.work_out()
             self._arrays.synchronize()
             result = launch()
             self._arrays.synchronize()
-            # Inputs first, since the references read them.
-            ordered = sorted(self._buffers, key=lambda buffer: isinstance(buffer, Output))
             fault = next(filter(None, (buffer.fault() for buffer in ordered)), None)
             if fault := fault or (self._fault_in(result, expected) if expected else None):
                 return {"status": "wrong", "reason": fault + " (second launch, on new inputs)" * turn}
@@ -126,7 +129,7 @@ class Cell:
             raise TypeError(
                 f"measure() has a reference, so the launch must return one array, not {type(result).__name__}"
             )
-        fault = mismatch(self._arrays, result, expected)
+        fault = expected.mismatch(result)
         # The next result may get the same memory from the allocator, and must not find the answer in it.
         if len(result.shape) and self._arrays.is_contiguous(result) and not any(b.holds(result) for b in self._buffers):
             self._arrays.poison(result)
@@ -160,11 +163,3 @@ class Cell:
 
 def _as_tuple(shape: Shape) -> tuple[int, ...]:
     return tuple(shape) if isinstance(shape, Sequence) else (shape,)
-
-
-def _expected(reference: Reference, tolerance: float | None, magnitudes: Reference | None) -> Expected:
-    if not callable(reference) or not (magnitudes is None or callable(magnitudes)):
-        raise TypeError("give the reference and magnitudes as functions, since the check draws the inputs again")
-    if tolerance is not None and not 0 <= tolerance < 1:
-        raise ValueError("the tolerance is a share of the value, and must be at least 0 and below 1")
-    return Expected(reference, tolerance, magnitudes)
