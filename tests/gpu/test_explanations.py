@@ -2,11 +2,13 @@
 
 import fcntl
 import json
+import os
+import subprocess
 
 import pytest
 
-from kernelsweep.tools.cuda_toolkit import find_cupti
-from projects import KERNELSWEEP, Project, has_no_time
+from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu
+from projects import KERNELSWEEP, PROGRAMS, Project, has_no_time
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
@@ -54,6 +56,8 @@ experiments:
         advised: {profile: {set: basic, sections: SchedulerStats, import_sources: true, launch_skip: 4}}
         window: {profile: {launch_skip: 1, launch_count: 4, extra_args: --apply-rules no}}
         half_a_call: {profile: {launch_count: 1}}
+        named_window: {region: {kernel: spin|axpy}, prefix: env PINNED=1, profile: {launch_count: 2}}
+        named_half: {region: {kernel: spin|axpy}, profile: {launch_count: 1}}
         no_children: {vars: {mode: ranks}, region: {kernel: spin}, profile: {children: false}}
         no_kernel: {region: {kernel: gemm}}
         no_range: {region: {nvtx: wrok}}
@@ -164,8 +168,9 @@ def test_sections_give_advice_and_a_report_that_can_be_read(swept):
     assert len(swept.output.splitlines()) == 3
 
 
-def test_a_window_of_launches_keeps_only_whole_calls(swept):
-    row = swept.row(variant="window")
+@pytest.mark.parametrize("variant", ["window", "named_window"])
+def test_a_window_of_launches_keeps_only_whole_calls(swept, variant):
+    row = swept.row(variant=variant)
     assert (row["ncu_launches"], row["calls"]) == (2, 1)
 
 
@@ -178,6 +183,7 @@ def test_the_ncu_timer_gives_a_speedup_and_no_verdict(swept):
     ("variant", "status", "words"),
     [
         ("half_a_call", "failed", "no whole call"),
+        ("named_half", "failed", "A call has 2 launches"),
         ("no_children", "failed", "profile.children: true"),
         ("no_kernel", "failed", "The program launches: axpy, spin"),
         ("no_range", "failed", "Ranges seen: inner, work"),
@@ -197,6 +203,28 @@ def test_a_failure_gets_its_message_and_no_time(swept, variant, status, words):
     row = swept.row(variant=variant)
     assert (row["status"], has_no_time(row)) == (status, True), row["reason"]
     assert words in row["reason"]
+
+
+def test_counters_that_another_profiler_holds_make_the_profile_skipped(tmp_path):
+    project = Project(tmp_path, with_gpu=True)
+    subprocess.run(
+        ["nvcc", "-std=c++17", "-arch=native", PROGRAMS / "work.cu", "-o", project.root / "work"], check=True
+    )
+    project.configure("""
+        quiet: {max_wait: 0}
+        kernels:
+          work: {run: ./work axpy, region: {kernel: axpy}, profile: {metrics: dram__bytes.sum}}
+        experiments:
+          busy: {matrix: {kernel: work}, stages: profile}
+    """)
+    # With a lock file of its own, as another user's ncu has. It profiles for nine seconds.
+    other = [find_ncu(), "--clock-control", "none", "--metrics", "dram__bytes.sum", project.root / "work", "occupy"]
+    with subprocess.Popen(other, env={**os.environ, "TMPDIR": str(tmp_path)}, stdout=subprocess.PIPE) as holder:
+        assert any(b"Connected" in line for line in holder.stdout)
+        project.run()
+        holder.communicate()
+    assert (project.row()["profile_status"], has_no_time(project.row())) == ("skipped", True)
+    assert "another tool holds the GPU's counters" in project.row()["reason"]
 
 
 def test_the_sanitizer_passes_a_sound_kernel(swept):

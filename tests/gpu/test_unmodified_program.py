@@ -80,8 +80,8 @@ def test_a_copy_belongs_to_the_call(swept):
     row = swept.row(variant="copy")
     assert row["trace_copy_bytes"] == 1 << 20
     assert row["trace_time_ns"] > row["trace_kernel_ns"]
-    names = {work["name"] for work in swept.table("activities") if work["variant"] == "copy"}
-    assert names == {"HtoD", "void demo::spin<200>()"}
+    on_gpu = [each for each in swept.table("activities") if each["variant"] == "copy" and each["thread"] is None]
+    assert {work["name"] for work in on_gpu} == {"HtoD", "void demo::spin<200>()"}
 
 
 @pytest.mark.parametrize(

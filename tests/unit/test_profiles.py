@@ -130,6 +130,8 @@ def test_the_roofline_counts_a_matrix_product_on_any_unit():
     fp16_only = dict.fromkeys(read_ncu((DATA / "ncu_roofline.csv").read_text()).units, 0.0) | {DURATION: 5.0}
     figures = roofline(fp16_only | {INSTRUCTIONS.format("h", "fma"): 10.0})
     assert (figures["ncu_flops_fp16"], figures["ncu_flops"]) == (40, None)
+    converting = roofline(fp16_only | {INSTRUCTIONS.format("h", "add"): 10.0, INSTRUCTIONS.format("f", "mul"): 10.0})
+    assert converting["ncu_flops"] == 10
     assert set(roofline({DURATION: 5.0}).values()) == {None}
 
 
@@ -137,7 +139,7 @@ def test_the_roofline_counts_a_matrix_product_on_any_unit():
     ("log", "words"),
     [
         ("==ERROR== ERR_NVGPUCTRPERM - no permission", "administrator"),
-        ("==ERROR== Profiling failed because a driver resource was unavailable. See", "dcgmi profile --pause"),
+        ((DATA / "ncu_busy.log").read_text(), "dcgmi profile --pause"),
         (
             (DATA / "ncu_lock.log").read_text(),
             "TMPDIR at a folder of your own. ncu: Failed to open/create lock file ./l1",

@@ -113,6 +113,15 @@ def test_no_row_is_lost_to_a_tag_an_index_a_sections_own_table_or_an_equal_id(fo
     assert column(form.format(header=HEADER, first=first, second=second)) == [5, 6]
 
 
+@pytest.mark.parametrize("name", ["ncu_labels.csv", "ncu_spin.csv", "ncu_summary.csv"])
+def test_the_order_of_columns_does_not_matter(name):
+    text = (DATA / name).read_text()
+    rows = [*csv.reader(line for line in text.splitlines() if line.startswith('"'))]
+    backwards = io.StringIO()
+    csv.writer(backwards).writerows((row + [""] * (len(rows[0]) - len(row)))[::-1] for row in rows)
+    assert column(backwards.getvalue()) == column(text)
+
+
 def test_a_further_run_that_went_wrong_is_noted():
     assert read_any(RAW).notes == []
     assert "no kernel" in read_any(RAW + (DATA / "ncu_children.log").read_text()).notes[0]

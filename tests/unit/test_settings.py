@@ -98,3 +98,14 @@ def test_the_published_schema_is_current_and_accepts_our_configs():
     jsonschema.validate(yaml.safe_load(LAYERS), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(LAYERS.replace("timeout", "timout")), schema)
+
+
+@pytest.mark.parametrize(
+    ("written", "command"), [("TRUE", ("./k",)), ("./tune", ("./tune",)), ("False", None), ("null", None)]
+)
+def test_prime_is_a_switch_or_a_command(project, written, command):
+    (plan,) = project.plan(
+        f"kernels: {{k: {{run: ./k, prime: {written}}}}}\nexperiments: {{e: {{matrix: {{kernel: k}}}}}}"
+    )
+    prime = plan.runs["timing"].prime
+    assert (prime and prime.command) == command

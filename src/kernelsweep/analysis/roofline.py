@@ -15,6 +15,8 @@ COLUMNS = (
     *(f"ncu_peak_{kind}_flops_per_s" for kind in ("fp32", "fp64", "tensor")),
     *("ncu_dram_bytes_per_s", "ncu_peak_dram_bytes_per_s"),
 )
+# Beyond this multiple of its other operations, a call computes in fp16, and a total without it would be far too low.
+_MOST_FP16_OVERHEAD = 4
 
 
 def roofline(metrics: Figures) -> dict[str, float | None]:
@@ -23,11 +25,10 @@ def roofline(metrics: Figures) -> dict[str, float | None]:
         name: v for name, v in metrics.items() if re.fullmatch(ncu_metrics.TENSOR_OPERATIONS, name) and v is not None
     }
     flops = {kind: _flops(metrics, kind) for kind in PRECISIONS} | {"tensor": sum(tensor.values()) if tensor else None}
-    # Compilers also use fp16 instructions to convert values and load constants. So they stay out of the total,
-    # and where they outweigh it there is no telling what it is.
+    # Compilers also use fp16 instructions to convert values and load constants, so they stay out of the total.
     counted = [flops[kind] for kind in ("fp32", "fp64", "tensor")]
     total = None if None in counted else sum(filter(None, counted))
-    total = None if (flops["fp16"] or 0) > (total or 0) else total
+    total = None if (flops["fp16"] or 0) > _MOST_FP16_OVERHEAD * (total or 0) else total
     dram_bytes, clock = metrics.get("dram__bytes.sum"), metrics.get(ncu_metrics.SM_CLOCK)
     per_second = _product(1e9, _inverse(metrics[ncu_metrics.DURATION]))
     busiest = max(tensor, key=tensor.__getitem__) if flops["tensor"] else None

@@ -51,9 +51,10 @@ def _words(text: str) -> str:
 
 
 def _switch_or_command(value: Any) -> bool | str:
-    if value is None or isinstance(scalar(value), bool):
-        return bool(value)
-    if as_text(value).lower() in ("yes", "no", "on", "off", "0", "1"):
+    word = "false" if value is None else as_text(scalar(value)).lower()
+    if word in ("true", "false"):
+        return word == "true"
+    if word in ("yes", "no", "on", "off", "0", "1"):
         raise ValueError("expected true, false or a command.")
     return validate_command(as_text(value))
 

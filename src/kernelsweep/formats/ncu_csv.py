@@ -9,6 +9,11 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.ncu_launches import Advice, Launch, Printed
 
 _HEADER = re.compile(r'("?)(?:ID|Process ID|Domain)\1 *([,;\t])(?=.*Kernel Name)')
+# With any other column first, nothing may stand before it on its line.
+_REORDERED_HEADER = re.compile(
+    r'^(?=.*\bKernel Name"? *(?:[,;\t]|\r*$))(?=.*(?:Metric Name|__))("?)[\w .]+\1 *([,;\t])', re.MULTILINE
+)
+_OF_A_LAUNCH = ("ID", "Process ID", "Host Name", "Kernel Name", "Block Size", "Grid Size", "Device")
 _RANGE = re.compile(r'<default domain>:(.*?)(?::[^:"]*){6}"')
 _NOT_A_METRIC = re.compile(r"|ID|Context|Stream|Device|CC|.*[ :].*")
 _MOST_INVOCATIONS = 10**7
@@ -32,7 +37,7 @@ class _Table(NamedTuple):
 
 
 def has_table(text: str) -> bool:
-    return bool(_HEADER.search(text))
+    return "Kernel Name" in text and bool(_HEADER.search(text) or _REORDERED_HEADER.search(text))
 
 
 def launches_in_tables(lines: Sequence[str]) -> list[Launch]:
@@ -48,7 +53,7 @@ def _tables(lines: Iterator[str]) -> list[_Table]:
     # Of a section's own table, such as the one of NUMA nodes, which stands among the rows.
     inner_width = None
     for line in lines:
-        if header := _HEADER.search(line) if "Kernel Name" in line else None:
+        if "Kernel Name" in line and (header := _REORDERED_HEADER.match(line) or _HEADER.search(line)):
             tables.append(_empty_table(line, header))
         elif tables and (row := _row_in(line, table := tables[-1])):
             # A rule's text may run over several lines.
@@ -67,7 +72,7 @@ def _tables(lines: Iterator[str]) -> list[_Table]:
 def _empty_table(line: str, header: re.Match[str]) -> _Table:
     quote, delimiter = header[1], header[2]
     names = _fields(line[header.start() :], delimiter)
-    first = '[^"]*' if names[0] == "Domain" else "[0-9]*"
+    first = "[0-9]*" if names[0] in ("ID", "Process ID") else '[^"]*' if quote else ".*"
     row_start = re.compile(rf' *"{first}("{delimiter}|"?$)' if quote else rf" *{first} *{delimiter}")
     return _Table(names, delimiter, row_start, line[: header.start()] in (delimiter, f'""{delimiter}'), [])
 
@@ -102,7 +107,7 @@ def _by_row(table: _Table) -> list[Launch]:
     value = "Average" if "Invocations" in table.names else "Metric Value"
     if missing := {value, "Metric Unit"} - {*table.names}:
         raise UnusableOutput(f"ncu's table is cut off, or lacks the column {min(missing)}")
-    identity = [name for name in table.names[: table.names.index("Metric Name")] if not name.startswith(("Sec", "Bod"))]
+    identity = [name for name in table.names if name in _OF_A_LAUNCH]
     launches: list[Launch] = []
     newest: dict[tuple[str, ...], tuple[Launch, list[str]]] = {}
     for row in table.rows:
@@ -128,7 +133,7 @@ def _by_column(table: _Table) -> list[Launch]:
     units = dict.fromkeys(metrics, "")
     launches = []
     for row in table.rows:
-        if not (row[table.names[0]] or row.get("Kernel Name")):
+        if not (row.get("ID") or row.get("Kernel Name")):
             units = row
         else:
             launches.append(_launch(row))
