@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from kernelsweep.analysis.start_up import hide_pandas
 from kernelsweep.analysis.summary import write_summary
 
+hide_pandas()
 write_summary(Path.cwd())
