@@ -12,7 +12,7 @@ from kernelsweep.formats.matrices import Matrix, is_matrix, read_matrix
 from kernelsweep.formats.ncu_csv import has_table
 from kernelsweep.formats.ncu_launches import Profile
 from kernelsweep.formats.ncu_metrics import DURATION
-from kernelsweep.formats.ncu_output import doubts_about, is_ncu_output, read_ncu
+from kernelsweep.formats.ncu_output import doubts_about, has_ncus_words, read_ncu
 from kernelsweep.formats.timing_formats import read_format
 from kernelsweep.formats.timings import NoTiming, Timings
 
@@ -37,7 +37,7 @@ def detect_format(text: str) -> str | None:
         return "ncu"
     if re.search(r'"benchmarks"\s*:', text):
         return "nvbench" if re.search(r'"states"\s*:\s*(\[|\{|null)', text) else "gbench"
-    if is_ncu_output(text):
+    if has_ncus_words(text):
         return "ncu"
     if is_cupti_log(text):
         return "cupti-log"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.ncu_launches import Advice, Launch, Printed
+from kernelsweep.formats.text import fields_of
 
 _HEADER = re.compile(r'("?)(?:ID|Process ID|Domain)\1 *([,;\t])(?=.*Kernel Name)')
 # With any other column first, nothing may stand before it on its line.
@@ -97,7 +98,7 @@ def _row(table: _Table, fields: list[str], line: str) -> Row:
 
 def _fields(line: str, delimiter: str) -> list[str]:
     try:
-        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        return fields_of(line, delimiter)
     except csv.Error as error:
         raise UnusableOutput(f"ncu's table is damaged at {line[:60]!r}: {error}") from None
 

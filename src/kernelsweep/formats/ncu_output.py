@@ -26,10 +26,9 @@ _MACHINE_FAULTS = {
 }
 
 
-def is_ncu_output(text: str) -> bool:
-    return has_table(text) or bool(
-        re.search(r"==(PROF|ERROR|WARNING)== |, Context \d+, Stream \d|, Invocations \d", text)
-    )
+def has_ncus_words(text: str) -> bool:
+    """Its messages, or the headings of its text pages."""
+    return bool(re.search(r"==(PROF|ERROR|WARNING)== |, Context \d+, Stream \d|, Invocations \d", text))
 
 
 def read_ncu(text: str) -> Profile:

@@ -1,6 +1,7 @@
 """From a program's bytes to plain text, and to the JSON that may stand among other output."""
 
 import codecs
+import csv
 import json
 import re
 from typing import Any
@@ -17,6 +18,11 @@ def plain_text(output: bytes | bytearray) -> str:
 def lines_of(text: str) -> list[str]:
     """Unlike `splitlines`, it keeps names whole that hold a form feed or the like."""
     return re.split(r"\r*\n|\r", text)
+
+
+def fields_of(line: str, delimiter: str) -> list[str]:
+    """A line at a time, so that a stray quote in other output cannot swallow the table. May raise csv.Error."""
+    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def _encoding(output: bytes | bytearray) -> str:

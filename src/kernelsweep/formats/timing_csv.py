@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.text import fields_of
 from kernelsweep.formats.timings import GROUPED_NUMBER, NoTiming, Timings
 from kernelsweep.formats.units import NANOSECONDS
 
@@ -106,9 +107,8 @@ def _refuse_to_pool(rows: Sequence[dict[str, str]], cases: Sequence[str], others
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
-    """A line at a time, so that a stray quote in other output cannot swallow the table."""
     try:
-        return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        return fields_of(line, delimiter)
     except csv.Error:
         return [line]
 

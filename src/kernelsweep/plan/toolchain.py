@@ -1,7 +1,7 @@
 """The programs from outside the project that a build or run depends on."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelsweep.config import marks
 from kernelsweep.plan.command_files import Mentions
@@ -18,8 +18,10 @@ def programs_of(commands: Commands, env: Mapping[str, str]) -> list[Tool]:
     return [Tool(name, env.get("PATH")) for name in outside if "\0" not in env.get("PATH", "")]
 
 
-def package_tools(names: Iterable[str], commands: Commands, env: Mapping[str, str], root: str, cwd: str) -> list[Tool]:
+def package_tools(names: Sequence[str], commands: Commands, env: Mapping[str, str], root: str, cwd: str) -> list[Tool]:
     """As the interpreter that the commands name sees them, or else that of the program, such as torchrun."""
+    if not names:
+        return []
 
     def known(text: str | None) -> str | None:
         text = text and text.replace(marks.ROOT, root)

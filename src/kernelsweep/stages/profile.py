@@ -20,11 +20,11 @@ from kernelsweep.stages.execute import execute, measure_and_store
 from kernelsweep.stages.instrument import Instrument, cell_id, region_of
 from kernelsweep.stages.ncu_names import NcuNames
 from kernelsweep.stages.outcome import MachineFault, Outcome, shorten
-from kernelsweep.stages.profile_metrics import asked_metrics, kept_metrics
+from kernelsweep.stages.profile_metrics import asked_metrics, kept_metrics, measured_metrics
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.profiled_calls import Window, profiled_calls
-from kernelsweep.stats.timeline import instances_by_process, traced_calls
+from kernelsweep.stats.timeline import instances_by_process
 from kernelsweep.store import layout
 from kernelsweep.store.work import Run
 from kernelsweep.tools import ncu
@@ -36,9 +36,7 @@ class LaunchCounter(Tracer):
     """ncu names the range that a launch is in, but not which instance of it. A trace tells them apart."""
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        if not (found := instances_by_process(self.timelines, region_of(run))):
-            # For the reason, which names the ranges that there are.
-            traced_calls(self.timelines, region_of(run))
+        found = instances_by_process(self.timelines, region_of(run))
         return {"counts": [[sum(work.kind == "kernel" for work in call) for call in calls] for calls in found]}
 
 
@@ -80,8 +78,9 @@ class Profiler(Instrument):
             raise MachineFault(f"another ncu (process {holder}) holds ncu's lock. Wait for it, or end it if it hangs")
 
     def review(self, problem: Outcome | None) -> Outcome | None:
-        errors = [line for line in error_lines(self._said) if "returned an error code" not in line]
-        if problem is None or problem.status != "failed" or not errors:
+        if problem is None or problem.status != "failed":
+            return problem
+        if not (errors := [line for line in error_lines(self._said) if "returned an error code" not in line]):
             return problem
         if metric := refused_metric(self._said):
             return Outcome("failed", self._names.why_no_value(metric))
@@ -98,11 +97,12 @@ class Profiler(Instrument):
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         launches = self._launches_of(run)
-        shown = asked_metrics(self._options, launches, self._names.why_no_value)
+        measured = measured_metrics(launches)
+        shown = asked_metrics(self._options, launches, measured, self._names.why_no_value)
         window = Window(self._options.get("launch_skip", 0), self._options.get("launch_count"))
         has_one_call = report.get("calls") == 1 and window == Window()
         calls = profiled_calls(launches, region_of(run), window, None if has_one_call else partial(self._counts, run))
-        names = kept_metrics(self._options, launches, shown)
+        names = kept_metrics(self._options, measured, shown)
         processes = [*dict.fromkeys(launch.process for launch in launches)]
 
         def stored(launch: Launch) -> list[object]:
@@ -124,7 +124,7 @@ class Profiler(Instrument):
         return evidence | ({"report": self._kept_report} if "keep_report" in self._options else {})
 
     def _launches_of(self, run: Run) -> list[Launch]:
-        if "No kernels were profiled" in self._log and "Available Kernels" not in self._log and run.region.is_a_range:
+        if run.region.is_a_range and "No kernels were profiled" in self._log and "Available Kernels" not in self._log:
             # ncu does not say which ranges there are.
             self._counts(run)
         launches = self._profile.launches if run.params is None else self._by_range.get(cell_id(run), [])

@@ -13,34 +13,36 @@ from kernelsweep.tools.ncu import has_sections, wants_roofline
 _ALWAYS_SHOWN = ("launch__registers_per_thread", "launch__waves_per_multiprocessor", "profiler__replayer_passes")
 
 
-def asked_metrics(options: Mapping[str, Any], launches: Sequence[Launch], why_none: Callable[[str], str]) -> list[str]:
+def measured_metrics(launches: Sequence[Launch]) -> list[str]:
+    return [name for name in launches[0].metrics if any(each.metrics.get(name) is not None for each in launches)]
+
+
+def asked_metrics(
+    options: Mapping[str, Any], launches: Sequence[Launch], measured: Sequence[str], why_none: Callable[[str], str]
+) -> list[str]:
     """What the summary shows of `metrics`. A GPU may lack a default one, but not one that the config names."""
-    names = [name for name in launches[0].metrics if any(each.metrics.get(name) is not None for each in launches)]
     asked = [ncu_metrics.DURATION]
     is_default = tuple(options["metrics"]) == ncu_metrics.DEFAULTS
     for entry in (each for written in options["metrics"] for each in _entries(written)):
-        given = _expansion(entry, names)
+        given = _expansion(entry, measured)
         has_gap = ":" not in entry and any(launch.metrics[name] is None for launch in launches for name in given)
         if (not given or has_gap) and not is_default:
             raise UnusableOutput(why_none(entry))
         asked += given
     if not all(launch.duration_ns for launch in launches):
         raise UnusableOutput("ncu gave no duration")
-    return [*dict.fromkeys([*asked, *(name for name in (*_ALWAYS_SHOWN, "dram__bytes.sum") if name in names)])]
+    return [*dict.fromkeys([*asked, *(name for name in (*_ALWAYS_SHOWN, "dram__bytes.sum") if name in measured)])]
 
 
-def kept_metrics(options: Mapping[str, Any], launches: Sequence[Launch], shown: Sequence[str]) -> list[str]:
+def kept_metrics(options: Mapping[str, Any], measured: Sequence[str], shown: Sequence[str]) -> list[str]:
     """All but the machine's attributes, and the further roll-ups that ncu adds to a metric unasked."""
     wanted = {*shown, *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())}
     has_sibling = set() if has_sections(options) else {*map(ncu_metrics.without_roll_up, wanted)}
     return [
         name
-        for name in launches[0].metrics
-        if any(launch.metrics.get(name) is not None for launch in launches)
-        and (
-            name in wanted
-            or not (ncu_metrics.describes_the_machine(name) or ncu_metrics.without_roll_up(name) in has_sibling)
-        )
+        for name in measured
+        if name in wanted
+        or not (ncu_metrics.describes_the_machine(name) or ncu_metrics.without_roll_up(name) in has_sibling)
     ]
 
 

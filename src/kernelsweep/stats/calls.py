@@ -1,6 +1,5 @@
-"""What a call is, for a trace and a profile alike: which kernels count, in which processes, and after what warm-up."""
+"""What a call is, for a trace and a profile alike: which launches, in which processes, and after what warm-up."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
@@ -11,10 +10,6 @@ from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.store.work import Region
 
 T = TypeVar("T")
-
-
-def is_ignored(kernel: str, region: Region) -> bool:
-    return any(re.search(pattern, function_name(kernel)) for pattern in region.ignore)
 
 
 def one_launch_of_each(named: Sequence[tuple[str, T]]) -> list[list[T]]:

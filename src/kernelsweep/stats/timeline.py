@@ -10,13 +10,7 @@ from operator import attrgetter
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.activities import API_CALLS, GPU_WORK, LAUNCHED, Activity, ProcessTrace, Span
 from kernelsweep.formats.kernel_names import function_name
-from kernelsweep.stats.calls import (
-    across_processes,
-    after_warm_up,
-    is_ignored,
-    one_launch_of_each,
-    require_declared_processes,
-)
+from kernelsweep.stats.calls import across_processes, after_warm_up, one_launch_of_each, require_declared_processes
 from kernelsweep.stats.location import union_length
 from kernelsweep.store.work import Region
 
@@ -40,8 +34,8 @@ class Timeline:
     def instances(self, region: Region) -> list[Call]:
         if region.is_a_range:
             calls = self._in_spans(self.trace.ranges.get(region.nvtx, []) if region.nvtx else self.trace.profiled)
-            return [[each for each in call if not _is_ignored(each, region)] for call in calls]
-        work = [each for each in self._launched if not _is_ignored(each, region)]
+            return [_less_ignored(call, region) for call in calls]
+        work = _less_ignored(self._launched, region)
         if not region.kernel:
             return [[*work, *self._unified, *self._host]]
         kernels = [w for w in work if w.kind == "kernel" and re.search(region.kernel, function_name(w.name))]
@@ -90,14 +84,16 @@ class Timeline:
 
 
 def instances_by_process(timelines: Sequence[Timeline], region: Region) -> list[list[Call]]:
-    """Of the processes that did any GPU work in the region."""
-    return [found for timeline in timelines if any(map(_has_work, found := timeline.instances(region)))]
+    """Of the processes that did any GPU work in the region, of which there must be one."""
+    by_process = [found for timeline in timelines if any(map(_has_work, found := timeline.instances(region)))]
+    if not by_process:
+        raise UnusableOutput(_why_empty(timelines, region))
+    return by_process
 
 
 def traced_calls(timelines: Sequence[Timeline], region: Region) -> list[Call]:
     """What each instance of the region holds, after its warm-up instances."""
-    if not (by_process := instances_by_process(timelines, region)):
-        raise UnusableOutput(_why_empty(timelines, region))
+    by_process = instances_by_process(timelines, region)
     require_declared_processes(len(by_process), region)
     calls = after_warm_up(across_processes(by_process), region)
     if empty := sum(not _has_work(call) for call in calls):
@@ -120,8 +116,10 @@ def _has_work(call: Call) -> bool:
     return any(activity.kind in GPU_WORK for activity in call)
 
 
-def _is_ignored(activity: Activity, region: Region) -> bool:
-    return activity.kind == "kernel" and is_ignored(activity.name, region)
+def _less_ignored(activities: list[Activity], region: Region) -> list[Activity]:
+    for pattern in region.ignore:
+        activities = [a for a in activities if not (a.kind == "kernel" and re.search(pattern, function_name(a.name)))]
+    return activities
 
 
 def _starting_in(ordered: list[Activity], start_ns: int, end_ns: int) -> list[Activity]:
