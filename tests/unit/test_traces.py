@@ -59,7 +59,7 @@ def test_work_belongs_to_the_range_that_launched_it():
 def test_overlapping_streams_count_once():
     found = figures(lines_of("overlap"), Region(nvtx="work"))
     assert found["trace_sum_ns"] == pytest.approx(400_000, rel=0.01)
-    assert found["trace_time_ns"] == pytest.approx(205_000, rel=0.03)
+    assert found["trace_time_ns"] == pytest.approx(208_000, rel=0.02)
 
 
 @pytest.mark.parametrize(

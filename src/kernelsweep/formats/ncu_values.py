@@ -66,11 +66,11 @@ class ValueReader:
         if spelling.doubtful:
             is_whole = unit.scale == 1 and unit.base in _WHOLE_UNITS and not (is_average or _FRACTIONAL.search(metric))
             if (is_decimal_mark := self._is_decimal_mark(spelling.doubtful, unit, is_whole)) is None:
-                raise UnusableOutput(
-                    f"the '{spelling.doubtful}' in the value '{text}' of {metric} may mark decimals or thousands. "
-                    "Export the table again under LC_ALL=C, with --print-units base"
-                )
+                raise _ambiguous(spelling.doubtful, text, metric)
             value /= 1000 if is_decimal_mark else 1
+        elif spelling.mark == "," and "." in self._marks and unit == base_unit("ns") and value != int(value):
+            # Among decimal points, this is more likely a grouped number that has lost a digit.
+            raise _ambiguous(",", text, metric)
         return number if math.isfinite(number := float(value * unit.scale)) else None
 
     def _is_decimal_mark(self, character: str, unit: Unit, is_whole: bool) -> bool | None:
@@ -86,6 +86,13 @@ class ValueReader:
         if not has_decimals and (self._is_as_printed or unit.base == "ns"):
             return False
         return has_decimals if not self._marks and has_decimals == (character == ".") else None
+
+
+def _ambiguous(character: str, text: str, metric: str) -> UnusableOutput:
+    return UnusableOutput(
+        f"the '{character}' in the value '{text}' of {metric} may mark decimals or thousands. "
+        "Export the table again under LC_ALL=C, with --print-units base"
+    )
 
 
 def _simple_unit(printed: str) -> tuple[str, Decimal]:
