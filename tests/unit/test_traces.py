@@ -3,11 +3,12 @@
 import json
 import subprocess
 
+import pyarrow as pa
 import pytest
 
 from kernelsweep.analysis.perfetto import trace_events
 from kernelsweep.analysis.reductions import reduce_trace
-from kernelsweep.analysis.trace_figures import categories_from_rows
+from kernelsweep.analysis.trace_figures import categories_from_tables
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.trace_log import read_trace
@@ -146,12 +147,16 @@ def test_categories_take_the_first_match_and_their_exclusive_times_stack():
     spans += [("copy", "HtoD", 140, 200), ("runtime", "cudaFree", 190, 230), ("runtime", "cudaLaunchKernel", 300, 400)]
     shared = {"call": 0, "bytes": None, "process": 0}
     rows = [{"kind": k, "name": n, "start_ns": a - 90, "duration_ns": b - a, **shared} for k, n, a, b in spans]
-    found = categories_from_rows(rows, {"calls": 2}, [("gemm", "gemm"), ("relu", "relu"), ("comm", "nccl")])
+    found = categories_from_tables(
+        [pa.Table.from_pylist(rows)], {"calls": 2}, [("gemm", "gemm"), ("relu", "relu"), ("comm", "nccl")]
+    )
     assert {row["category"]: (2 * row["time_ns"], 2 * row["exclusive_ns"]) for row in found} == {
         **{"gemm": (100, 100), "relu": (100, 50), "comm": (0, 0)},
         **{"kernel": (10, 10), "copy": (60, 40), "allocation": (40, 30)},
     }
-    found = categories_from_rows(rows, {"calls": 1}, [("rest", "."), ("launching", "^cudaLaunch")])
+    found = categories_from_tables(
+        [pa.Table.from_pylist(rows)], {"calls": 1}, [("rest", "."), ("launching", "^cudaLaunch")]
+    )
     assert {row["category"]: row["time_ns"] for row in found} == {"rest": 200, "launching": 100, "allocation": 40}
 
 
@@ -169,7 +174,7 @@ def test_unified_memory_records_are_decoded_and_go_to_the_call_by_time(tmp_path)
 
 @pytest.mark.parametrize("mode", ["mixed", "overlap", "graph", "threads"])
 def test_a_timeline_has_every_activity_and_its_tracks_nest(mode):
-    rows = reduced(Region(nvtx="work"), lines_of(mode)).details
+    rows = pa.concat_tables(reduced(Region(nvtx="work"), lines_of(mode)).tables).to_pylist()
     # One that overlaps its neighbour on the same stream, as the nodes of a graph may.
     kernel = next(row for row in rows if row["kind"] == "kernel")
     rows.append(kernel | {"start_ns": kernel["start_ns"] + 50})

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.columns import beside_identity
 from kernelsweep.analysis.parts import DETAIL_COLUMNS, Result, details_schema
-from kernelsweep.analysis.reductions import Row
 from kernelsweep.store import layout
 
 
@@ -26,11 +25,10 @@ class Details:
         for row, record in enumerate(zip(*(self._all[n].to_pylist() for n in ("key", "created_ns")), strict=True)):
             self._rows_of[record].append(row)
 
-    def of(self, result: Result) -> list[Row]:
+    def of(self, result: Result) -> list[pa.Table]:
         """A record's rows are adjacent."""
         numbers = self._rows_of[result.key, result.created_ns]
-        rows: list[Row] = self._all.slice(numbers[0], len(numbers)).to_pylist()
-        return rows
+        return [self._all.slice(numbers[0], len(numbers))]
 
     def table(self, cells: Sequence[CellResults], identity: pa.Table) -> pa.Table:
         rows, owners, baselines = [], [], []

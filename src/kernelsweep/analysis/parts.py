@@ -65,6 +65,7 @@ def _reduced(root: Path, batch: str) -> tuple[list[Row], list[Row]]:
         texts = {name: storable(text) for name, text in texts.items()}
         records.append({**identity, **texts, "content": json.dumps(content)})
         details += [identity | row for row in reduced.details]
+        details += [identity | row for table in reduced.tables for row in table.to_pylist()]
     return records, details
 
 

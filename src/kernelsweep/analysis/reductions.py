@@ -1,10 +1,12 @@
 """Reduces one record's evidence to the figures of one call, and to rows for the detailed tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from kernelsweep.analysis.profile_figures import launch_rows, profile_figures
-from kernelsweep.analysis.trace_figures import activity_rows, trace_figures
+from kernelsweep.analysis.trace_figures import activity_tables, trace_figures
 from kernelsweep.formats.ptxas import RESOURCES
 from kernelsweep.stats.location import interquartile_mean
 
@@ -17,6 +19,8 @@ NOT_COLUMNS = ("disturbances", "own_client", "advice", "categories", "side_by_si
 class Reduced(NamedTuple):
     figures: Row
     details: list[Row]
+    # In place of `details`, where there may be millions.
+    tables: Iterable[pa.Table] = ()
 
 
 def reduce_build(evidence: Row) -> Reduced:
@@ -56,7 +60,7 @@ def reduce_profile(evidence: Row) -> Reduced:
 
 
 def reduce_trace(evidence: Row) -> Reduced:
-    return Reduced(trace_figures(evidence) | _doubts([evidence]), activity_rows(evidence))
+    return Reduced(trace_figures(evidence) | _doubts([evidence]), [], activity_tables(evidence))
 
 
 REDUCERS: dict[str, Callable[[Row], Reduced]] = {

@@ -16,7 +16,7 @@ from kernelsweep.analysis.overview import Line, overview
 from kernelsweep.analysis.parts import Results
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, log_path, summary_row
-from kernelsweep.analysis.trace_figures import categories_from_rows
+from kernelsweep.analysis.trace_figures import categories_from_tables
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 
@@ -58,7 +58,7 @@ def _categories(cell: CellResults, activities: Details) -> list[Row]:
         return []
     # A part that an earlier version wrote has none.
     if cell.entry["categories"] or "categories" not in trace.figures:
-        return categories_from_rows(activities.of(trace), trace.figures, cell.entry["categories"])
+        return categories_from_tables(activities.of(trace), trace.figures, cell.entry["categories"])
     return list(trace.figures["categories"])
 
 

@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import pyarrow as pa
+
+from kernelsweep.analysis.arrow_types import TEXT, WHOLE
 from kernelsweep.formats.activities import API_CALLS, GPU_WORK, Activity, activity_row
 from kernelsweep.stats.location import typical, union_length
 from kernelsweep.stats.timeline import Call, busy_ns, slowest_process
@@ -14,6 +17,10 @@ Row = dict[str, Any]
 # Names with their patterns, in the order in which they are tried.
 Categories = Sequence[Sequence[str]]
 
+ACTIVITY_COLUMNS: dict[str, Any] = {
+    **{"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE},
+    **dict.fromkeys(("stream", "bytes", "faults", "process", "thread", "device", "graph", "correlation"), WHOLE),
+}
 BUILT_IN = ("kernel", "copy", "memset", "allocation")
 # Otherwise a pattern for all further kernels would take the host's time too.
 _OF_API_CALLS = re.compile(r"\^(cuda|cu[A-Z])")
@@ -22,6 +29,10 @@ _ALLOCATION = re.compile(
     r"|cu(Array(3D)?Create|ArrayDestroy"
     r"|Mem(Alloc|Free|HostAlloc|Host(Unr|R)egister|Create|Release|Map|Unmap|Address|SetAccess))"
 )
+
+
+def activity_tables(evidence: Row) -> Iterator[pa.Table]:
+    yield pa.Table.from_pylist(activity_rows(evidence), pa.schema(ACTIVITY_COLUMNS))
 
 
 def activity_rows(evidence: Row) -> list[Row]:
@@ -53,10 +64,10 @@ def trace_figures(evidence: Row) -> Row:
     }
 
 
-def categories_from_rows(rows: Iterable[Row], figures: Row, categories: Categories) -> list[Row]:
+def categories_from_tables(tables: Iterable[pa.Table], figures: Row, categories: Categories) -> list[Row]:
     """From the stored rows, so that new categories need no new measurement."""
     by_call = defaultdict(list)
-    for row in rows:
+    for row in (row for table in tables for row in table.to_pylist()):
         start_ns, about = row["start_ns"], {"amount": row["bytes"] or 0, "process": row["process"] or 0}
         by_call[row["call"]].append(
             Activity(row["kind"], row["name"], start_ns, start_ns + row["duration_ns"], **about)
