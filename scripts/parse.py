@@ -1,10 +1,13 @@
-"""Turns one raw file into its Parquet parts: parse.py BATCH"""
+"""Turns the raw files that have no Parquet parts into them: parse.py [--anew]"""
 
 import sys
 from pathlib import Path
 
-from kernelsweep.analysis.parts import parse_batch
-from kernelsweep.analysis.start_up import hide_pandas
+from kernelsweep.errors import plain_exit
 
-hide_pandas()
-parse_batch(Path.cwd(), sys.argv[1])
+with plain_exit():
+    from kernelsweep.analysis.parts import parse_batches
+    from kernelsweep.analysis.start_up import hide_pandas
+
+    hide_pandas()
+    parse_batches(Path.cwd(), anew="--anew" in sys.argv)

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
-from kernelsweep.analysis.start_up import hide_pandas
-from kernelsweep.analysis.summary import write_summary
+from kernelsweep.errors import plain_exit
 
-hide_pandas()
-write_summary(Path.cwd())
+with plain_exit():
+    from kernelsweep.analysis.start_up import hide_pandas
+    from kernelsweep.analysis.summary import write_summary
+
+    hide_pandas()
+    write_summary(Path.cwd())

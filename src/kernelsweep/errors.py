@@ -1,9 +1,14 @@
 """Errors whose message is meant for the user, and so needs no traceback."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 KeyPath = tuple[str | int, ...]
+
+FULL_DISK_REMEDY = "Make room and run again: finished cells are kept"
 
 
 class KernelsweepError(Exception):
@@ -19,6 +24,28 @@ class ConfigError(KernelsweepError):
 
 class UnusableOutput(Exception):
     """A program or tool ran, but what it left is no measurement. The message is the cell's reason."""
+
+
+@contextmanager
+def plain_exit() -> Iterator[None]:
+    """Ends a process without a traceback where the fault is not ours."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (KernelsweepError, OSError) as error:
+        # The log may be on the disk that is full.
+        with suppress(OSError):
+            print(f"kernelsweep: {_explained(error)}", file=sys.stderr, flush=True)
+        sys.exit(2)
+
+
+def _explained(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    said = ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"{said}. " + (f"The disk is full. {FULL_DISK_REMEDY}." if is_full else "Mend that, and run again.")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

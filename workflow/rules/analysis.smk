@@ -4,24 +4,23 @@ localrules:
 
 
 rule parse:
-    """Turn one raw file into Parquet. Raw files never change, so once is enough."""
+    """Turn each new raw file into Parquet parts. It comes last, so that it takes no CPU time from a timing."""
     input:
-        ancient("results/raw/{stage}/{batch}.jsonl"),
-        plan.before_parsing,
+        plan.parse,
     output:
-        "results/parts/{stage}/{batch}.records.parquet",
-        "results/parts/{stage}/{batch}.details.parquet",
+        "results/work/parts.json",
     log:
-        "results/logs/parse/{stage}-{batch}.log",
+        "results/logs/parse.log",
     conda:
         "../envs/kernelsweep.yaml"
     params:
         python=PYTHON,
         script=SCRIPTS / "parse.py",
+        options=plan.parse_options,
     message:
-        "parse: {wildcards.stage}/{wildcards.batch}"
+        "parse"
     shell:
-        "{params.python} {params.script:q} {wildcards.stage}/{wildcards.batch:q} > {log:q} 2>&1"
+        "{params.python} {params.script:q} {params.options} > {log:q} 2>&1"
 
 
 rule summary:

@@ -3,7 +3,7 @@ rule build:
     input:
         lambda wildcards: plan.before("build", wildcards.batch),
     output:
-        "results/raw/build/{batch}.jsonl",
+        "results/work/jobs/build/{batch}.done",
     log:
         "results/logs/build/{batch}.log",
     conda:

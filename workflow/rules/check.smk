@@ -3,7 +3,7 @@ rule check:
     input:
         lambda wildcards: plan.before("check", wildcards.batch),
     output:
-        "results/raw/check/{batch}.jsonl",
+        "results/work/jobs/check/{batch}.done",
     log:
         "results/logs/check/{batch}.log",
     conda:

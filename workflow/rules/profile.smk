@@ -3,7 +3,7 @@ rule profile:
     input:
         lambda wildcards: plan.before("profile", wildcards.batch),
     output:
-        "results/raw/profile/{batch}.jsonl",
+        "results/work/jobs/profile/{batch}.done",
     log:
         "results/logs/profile/{batch}.log",
     conda:

@@ -3,7 +3,7 @@ rule timing:
     input:
         lambda wildcards: plan.before("timing", wildcards.batch),
     output:
-        "results/raw/timing/{batch}.jsonl",
+        "results/work/jobs/timing/{batch}.done",
     log:
         "results/logs/timing/{batch}.log",
     conda:

@@ -3,7 +3,7 @@ rule trace:
     input:
         lambda wildcards: plan.before("trace", wildcards.batch),
     output:
-        "results/raw/trace/{batch}.jsonl",
+        "results/work/jobs/trace/{batch}.done",
     log:
         "results/logs/trace/{batch}.log",
     conda:

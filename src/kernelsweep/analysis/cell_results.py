@@ -3,25 +3,33 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kernelsweep.analysis.parts import Result, Results
+from kernelsweep.analysis.results import Result, Results
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.records import any_differs
+from kernelsweep.store.verdicts import KnownVerdicts
 
 WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
 NOT_MEASURED = "not measured"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class CellResults:
     # The cell's entry in the plan file.
     entry: dict[str, Any]
-    stages: dict[str, Result] = field(default_factory=dict)
+    stages: dict[str, Result]
+    verdicts: KnownVerdicts
     # For each baseline, in order, the comparison that may be shown, or None.
     comparisons: list[Result | None] = field(default_factory=list)
     # Under the ncu timer, which has no blocks, each baseline's own profile instead.
     profiled_baselines: list[Result | None] = field(default_factory=list)
     # The rows of the trace's time by category.
     categories: list[dict[str, Any]] = field(default_factory=list)
+    mixed_machines: str | None = None
+    _sound: dict[str, Result] = field(init=False)
+
+    def __post_init__(self) -> None:
+        is_wrong = any(result.status == "wrong" for result in self.stages.values())
+        self._sound = {} if is_wrong else {stage: r for stage, r in self.stages.items() if r.status == "ok"}
 
     @property
     def first_problem(self) -> tuple[str, Result] | None:
@@ -29,13 +37,11 @@ class CellResults:
 
     def measured(self, stage: str) -> Result | None:
         """A kernel that gave a wrong answer in any stage has no time in any other."""
-        result = self.stages.get(stage)
-        is_wrong = any(other.status == "wrong" for other in self.stages.values())
-        return result if result and result.status == "ok" and not is_wrong else None
+        return self._sound.get(stage)
 
 
 def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellResults]:
-    cells = [CellResults(entry, _stages(entry, results)) for entry in entries]
+    cells = [CellResults(entry, _stages(entry, results), results.verdicts) for entry in entries]
     for cell in cells:
         for versus in cell.entry["baselines"]:
             own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
@@ -65,11 +71,13 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
             stages[stage] = Result("unchecked")
         elif blocker:
             stages[stage] = Result("skipped", f"the {blocker} went wrong")
+        elif stored := results.newest.get(key):
+            stages[stage] = stored
         else:
             notices = (results.notices.get(k) for k in (key, entry["build"], entry["generator"]))
             earlier = stages["check"].reason if "check" in stages else None
             reason = entry["unavailable"].get(source) or next(filter(None, notices), earlier or NOT_MEASURED)
-            stages[stage] = results.newest.get(key) or Result("skipped", reason)
+            stages[stage] = Result("skipped", reason)
         if source != stage and (profile := stages[stage]).status == "ok":
             timing = {"times": {"": profile.figures["ncu_time_ns"]}, "cache": None, "calls": profile.figures["calls"]}
             stages[stage] = replace(profile, figures=timing)
@@ -78,7 +86,7 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
 
 def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
     def stored(key: str | None) -> Result | None:
-        from_elsewhere = None if entry["can_measure"] else results.newest_good.get(key or "")
+        from_elsewhere = None if entry["can_measure"] else results.newest_good_build.get(key or "")
         return from_elsewhere or results.newest.get(key or "")
 
     if (generated := stored(entry["generator"])) and generated.status != "ok":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from kernelsweep.analysis import roofline
@@ -61,7 +62,7 @@ def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, REAL)}))
 
 
-def beside_identity(identity: pa.Table, cells: Sequence[int], table: pa.Table) -> pa.Table:
+def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table: pa.Table) -> pa.Table:
     """Where a user's axis has the name of one of our columns, ours gives way."""
     joined = identity.take(pa.array(cells, WHOLE))
     for name, column in zip(table.column_names, table.columns, strict=True):

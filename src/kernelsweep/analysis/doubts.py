@@ -1,7 +1,7 @@
 """What should make a reader doubt a row's figures, though nothing failed."""
 
-from kernelsweep.analysis.parts import Result
 from kernelsweep.analysis.reductions import Row
+from kernelsweep.analysis.results import Result
 
 _OWN_CLIENT = (
     "the program has a CUPTI client of its own, which may have switched records off. "

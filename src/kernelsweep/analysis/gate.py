@@ -9,9 +9,9 @@ from kernelsweep.analysis.overview import Line, counted
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, overall_status
 from kernelsweep.stats.sequential import fewest_blocks, gate_level, is_settled
+from kernelsweep.store.layout import FAULTS
 from kernelsweep.store.work import Criterion
 
-_FAULTS = ("wrong", "failed", "timeout")
 _MOST_NOTES = 20
 _NO_VERDICT = "without a verdict"
 
@@ -42,7 +42,7 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
     """`due` has the keys of the checks and comparisons that a run would now measure."""
     judgement = Judgement()
     for cell in cells:
-        if stage := next((stage for stage, result in cell.stages.items() if result.status in _FAULTS), None):
+        if stage := next((stage for stage, result in cell.stages.items() if result.status in FAULTS), None):
             fault = cell.stages[stage]
             judgement.failures.append(f"{fault.status}: {_named(cell)}: {stage}: {fault.reason}")
         judgement.statuses[overall_status(cell)["status"]] += 1
@@ -104,7 +104,7 @@ def _why_not_measured(*arms: CellResults) -> str | None:
     """None where an arm went wrong, which is a fault already, or is unsupported, which is none."""
     for arm in arms:
         for stage, result in arm.stages.items():
-            if result.status in _FAULTS or (result.status == "unsupported" and stage in ("check", "timing")):
+            if result.status in FAULTS or (result.status == "unsupported" and stage in ("check", "timing")):
                 return None
     results = (arm.stages.get(stage) for stage in ("check", "timing") for arm in arms)
     reason = next((result.reason for result in results if result and result.status == "skipped"), None)

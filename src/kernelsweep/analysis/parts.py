@@ -1,22 +1,25 @@
 """Each raw file as two Parquet parts: a row for each record, and the detailed rows of all of them."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from operator import attrgetter
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.analysis.arrow_types import FLAG, REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import REDUCERS, Reduced, Row
+from kernelsweep.analysis.trace_figures import ACTIVITY_COLUMNS
 from kernelsweep.store import layout
-from kernelsweep.store.records import read_records
+from kernelsweep.store.atomic import replacing, write_atomically
+from kernelsweep.store.records import RawFile
 
-_IDENTITY = {"key": TEXT, "created_ns": WHOLE}
-_RECORD_COLUMNS = {**_IDENTITY, "status": TEXT, "reason": TEXT, "log": TEXT, "content": TEXT}
+# In the order of a Result's fields. The last three are JSON.
+RECORD_COLUMNS = {
+    **{"status": TEXT, "reason": TEXT, "key": TEXT, "created_ns": WHOLE, "log": TEXT},
+    **{"first_row": WHOLE, "rows": WHOLE, "figures": TEXT, "blocks": TEXT, "machine": TEXT},
+}
 DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
     "timing": {"arm": TEXT, "case": TEXT, "block": WHOLE, "position": WHOLE, "seed": WHOLE}
     | {"time_ns": REAL, "samples_ns": pa.list_(REAL)}
@@ -24,70 +27,83 @@ DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
     | {"temperature_c": WHOLE, "power_w": REAL, "throttle_reasons": WHOLE, "other_processes": WHOLE, "disturbed": FLAG},
     "profile": {"call": WHOLE, "launch": WHOLE, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
     | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": WHOLE},
-    "trace": {"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE}
-    | dict.fromkeys(("stream", "bytes", "faults", "process", "thread", "device", "graph", "correlation"), WHOLE),
+    "trace": ACTIVITY_COLUMNS,
 }
+_ROWS_IN_A_GROUP = 1 << 14
 
 
-@dataclass
-class Result:
-    status: str
-    reason: str | None = None
-    key: str = ""
-    created_ns: int = 0
-    log: str | None = None
-    figures: dict[str, Any] = field(default_factory=dict)
-    tools: dict[str, str] = field(default_factory=dict)
-    origin: dict[str, str] = field(default_factory=dict)
-    blocks: dict[str, list[list[float]]] = field(default_factory=dict)
+def parse_batches(root: Path, anew: bool) -> None:
+    """Makes the parts that the summary will lack, and lists all that it is to read."""
+    planned: Mapping[str, str | None] = json.loads((root / layout.BATCHES_IN_USE).read_bytes())
+    parsed = {
+        batch: signature if signature and not anew and layout.has_parts(root, batch, signature) else parse(root, batch)
+        for batch, signature in planned.items()
+    }
+    current = {root / part(*batch) for batch in parsed.items() for part in (layout.records_part, layout.details_part)}
+    for part in {*root.glob(f"{layout.PARTS}/*/*.parquet")} - current:
+        if f"{part.parent.name}/{part.name.rsplit('.', 3)[0]}" in parsed:
+            part.unlink()
+    write_atomically(root / layout.PARTS_IN_USE, json.dumps(parsed).encode())
 
 
-def details_schema(stage: str) -> pa.Schema:
-    return pa.schema(_IDENTITY | DETAIL_COLUMNS.get(stage, {}))
+def parse(root: Path, batch: str) -> str:
+    """Returns the batch's signature."""
+    raw, unnamed, rows = RawFile.of(root, batch), root / layout.details_part(batch, "new"), []
+    with replacing(unnamed) as partial, pq.ParquetWriter(partial, details_schema(batch)) as file:
+        details = _DetailWriter(file)
+        for row, reduced in reduced_records(raw, batch):
+            first_row = details.rows
+            details.add(reduced)
+            rows.append(row | {"first_row": first_row, "rows": details.rows - first_row})
+        details.flush()
+    unnamed.replace(root / layout.details_part(batch, raw.signature))
+    with replacing(root / layout.records_part(batch, raw.signature)) as partial:
+        pq.write_table(pa.Table.from_pylist(rows, pa.schema(RECORD_COLUMNS)), partial)
+    return raw.signature
 
 
-def parse_batch(root: Path, batch: str) -> None:
-    records, details = _reduced(root, batch)
-    (root / layout.records_part(batch)).parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.Table.from_pylist(records, pa.schema(_RECORD_COLUMNS)), root / layout.records_part(batch))
-    schema = details_schema(batch.partition("/")[0])
-    pq.write_table(pa.Table.from_pylist(details, schema), root / layout.details_part(batch))
+def details_schema(batch: str) -> pa.Schema:
+    return pa.schema(DETAIL_COLUMNS.get(layout.stage_of(batch), {"unused": WHOLE}))
 
 
-def _reduced(root: Path, batch: str) -> tuple[list[Row], list[Row]]:
-    records, details = [], []
-    for record in read_records(root / layout.raw_file(batch)):
+def reduced_records(raw: RawFile, batch: str) -> Iterator[tuple[Row, Reduced]]:
+    reduce = REDUCERS[layout.stage_of(batch)]
+    for record in raw.records():
         is_ok = record.status == "ok"
-        reduced = REDUCERS[batch.partition("/")[0]](record.evidence) if is_ok else Reduced({}, [])
-        identity = {"key": record.key, "created_ns": record.created_ns}
-        content = {"figures": reduced.figures, "tools": record.tools, "origin": record.origin, "blocks": record.blocks}
-        texts = {"status": record.status, "reason": record.reason, "log": None if is_ok else record.log}
-        texts = {name: storable(text) for name, text in texts.items()}
-        records.append({**identity, **texts, "content": json.dumps(content)})
-        details += [identity | row for row in reduced.details]
-        details += [identity | row for table in reduced.tables for row in table.to_pylist()]
-    return records, details
+        reduced = reduce(record.evidence) if is_ok else Reduced({}, [])
+        row = {
+            "status": record.status,
+            "reason": storable(record.reason),
+            "log": None if is_ok else storable(record.log),
+        }
+        row |= {"figures": json.dumps(reduced.figures), "blocks": json.dumps(record.blocks)}
+        row |= {"machine": json.dumps([record.tools, record.origin])}
+        yield {**row, "key": record.key, "created_ns": record.created_ns}, reduced
 
 
-class Results:
-    """The newest result for each key among some batches, and the last run's notices of what it skipped."""
+class _DetailWriter:
+    """In small row groups, so that neither this nor the summary holds a large batch in memory."""
 
-    def __init__(self, root: Path, rows: Iterable[Row]) -> None:
-        results = sorted(
-            (Result(**json.loads(row.pop("content")), **row) for row in rows), key=attrgetter("created_ns")
-        )
-        self.newest = {result.key: result for result in results}
-        self.newest_good = {result.key: result for result in results if result.status == "ok"}
-        notices = (
-            notice for path in sorted((root / layout.NOTICES).glob("*/*.jsonl")) for notice in read_records(path)
-        )
-        self.notices = {notice.key: notice.reason for notice in notices}
+    def __init__(self, file: pq.ParquetWriter) -> None:
+        self._file = file
+        self._waiting_rows: list[Row] = []
+        self._waiting_tables: list[pa.Table] = []
+        self._written = self.rows = 0
 
-    @classmethod
-    def from_parts(cls, root: Path, batches: Iterable[str]) -> Self:
-        parts = (pq.ParquetFile(root / layout.records_part(batch)).read() for batch in batches)
-        return cls(root, (row for part in parts for row in part.to_pylist()))
+    def add(self, reduced: Reduced) -> None:
+        """A stage gives either rows or tables."""
+        self._waiting_rows += reduced.details
+        self._count(len(reduced.details))
+        for table in reduced.tables:
+            self._waiting_tables.append(table)
+            self._count(table.num_rows)
 
-    @classmethod
-    def from_raw_files(cls, root: Path, batches: Iterable[str]) -> Self:
-        return cls(root, (row for batch in batches for row in _reduced(root, batch)[0]))
+    def flush(self) -> None:
+        tables = [*self._waiting_tables, pa.Table.from_pylist(self._waiting_rows, self._file.schema)]
+        self._file.write_table(pa.concat_tables(tables), row_group_size=2 * _ROWS_IN_A_GROUP)
+        self._waiting_rows, self._waiting_tables, self._written = [], [], self.rows
+
+    def _count(self, rows: int) -> None:
+        self.rows += rows
+        if self.rows - self._written >= _ROWS_IN_A_GROUP:
+            self.flush()

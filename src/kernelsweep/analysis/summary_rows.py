@@ -3,12 +3,12 @@
 import json
 from datetime import UTC, datetime
 
+from kernelsweep.analysis.cell_logs import log_path
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
-from kernelsweep.analysis.parts import Result
 from kernelsweep.analysis.reductions import NOT_COLUMNS, Row
+from kernelsweep.analysis.results import Result
 from kernelsweep.stats.sequential import PairedTest
-from kernelsweep.store import layout
 
 
 def cases_of(cell: CellResults) -> list[str]:
@@ -27,7 +27,7 @@ def comparison_rows(cell: CellResults, case: str) -> list[Row]:
         if time_ns and versus["key"] is None:
             row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
         elif time_ns and comparison and case in comparison.blocks:
-            row |= _tested(comparison, case, versus)
+            row |= _tested(cell, comparison, case, versus)
         elif time_ns and profiled:
             row |= {
                 "baseline_time_ns": profiled.figures["times"][""],
@@ -59,28 +59,28 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
             own = dict(cell.entry["categories"]) if stage == "trace" else {}
             row |= {f"trace_category_{c['category']}_ns": c["time_ns"] for c in cell.categories if c["category"] in own}
     pairs = zip(cell.entry["baselines"], cell.comparisons, strict=True)
-    return row | doubt_columns([doubt for pair in pairs for doubt in comparison_doubts(*pair, case)], measurements)
+    doubts = [doubt for pair in pairs for doubt in comparison_doubts(*pair, case)]
+    return row | doubt_columns(doubts + ([cell.mixed_machines] if cell.mixed_machines else []), measurements)
 
 
-def _tested(comparison: Result, case: str, versus: Row) -> Row:
+def _tested(cell: CellResults, comparison: Result, case: str, versus: Row) -> Row:
     times, baseline_times = comparison.blocks[case]
     margin, gate_alpha = versus["margin"], versus["gate_alpha"]
-    test = PairedTest(times, baseline_times, versus["alpha"])
-    low, high = test.interval() or (None, None)
+    time_ns, baseline_time_ns, low, high, verdict = cell.verdicts.of(comparison, versus["alpha"], margin)[case]
+    gate_verdict = verdict if gate_alpha else None
+    if gate_verdict == "slower":
+        test = PairedTest(times, baseline_times, versus["alpha"])
+        gate_verdict = test.gate_verdict(margin, gate_alpha, len(comparison.blocks))
     return {
-        "time_ns": test.time,
-        "baseline_time_ns": test.baseline_time,
-        "speedup": test.speedup,
+        "time_ns": time_ns,
+        "baseline_time_ns": baseline_time_ns,
+        "speedup": baseline_time_ns / time_ns,
         "speedup_low": low,
         "speedup_high": high,
-        "verdict": test.verdict(margin),
+        "verdict": verdict,
         "blocks": len(times),
-        "gate_verdict": gate_alpha and test.gate_verdict(margin, gate_alpha, len(comparison.blocks)),
+        "gate_verdict": gate_verdict,
     }
-
-
-def log_path(stage: str, result: Result) -> str:
-    return str(layout.CELL_LOGS / f"{stage}-{result.key[:16]}.log")
 
 
 def overall_status(cell: CellResults) -> Row:

@@ -1,7 +1,7 @@
 """The JSON lines with which a batch program reports its cells."""
 
 import json
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 Report = dict[str, Any]
@@ -11,8 +11,8 @@ def read_reports(output: str, ids: Container[str]) -> dict[str, Report]:
     """Matches by id, never by position. Other output may surround a report, even on its line."""
     reports: dict[str, Report] = {}
     decoder = json.JSONDecoder()
-    for line in output.split("\n"):
-        start = line.find("{") if '"id"' in line else -1
+    for line, _ in _lines_with_an_id(output):
+        start = line.find("{")
         while start >= 0:
             try:
                 report, end = decoder.raw_decode(line, start)
@@ -30,9 +30,16 @@ def read_reports(output: str, ids: Container[str]) -> dict[str, Report]:
 def output_by_cell(output: str, ids: Container[str]) -> dict[str, str]:
     """Each cell's report line, with what was printed since the report before it."""
     owned: dict[str, str] = {}
-    lines: list[str] = []
-    for line in output.split("\n"):
-        lines.append(line)
+    start = 0
+    for line, end in _lines_with_an_id(output):
         if reported := read_reports(line, ids):
-            owned[next(iter(reported))], lines = "\n".join(lines), []
+            owned[next(iter(reported))], start = output[start:end], end + 1
     return owned
+
+
+def _lines_with_an_id(output: str) -> Iterator[tuple[str, int]]:
+    """Each with where it ends. Splitting a flood into lines would take gigabytes."""
+    end = 0
+    while (found := output.find('"id"', end)) >= 0:
+        end = len(output) if (newline := output.find("\n", found)) < 0 else newline
+        yield output[output.rfind("\n", 0, found) + 1 : end], end

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.plan import machine
 from kernelsweep.plan.cell_plans import CellPlan, Versus
+from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.matrix import Cell, Selection
 from kernelsweep.stats.sequential import is_settled
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.records import Record, any_differs, baselines_versions
+from kernelsweep.store.verdicts import KnownVerdicts
 from kernelsweep.store.work import Build, Comparison, Run
-from kernelsweep.tools.versions import versions_of
+
+NOT_STORED = "no stored result"
+_ASKED = "asked for again"
 
 
 @dataclass(frozen=True)
@@ -22,21 +25,28 @@ class Forced:
     cells: Selection = field(default_factory=dict)
 
     def covers(self, stage: str, cell: Cell) -> bool:
+        if not self.stages:
+            return False
         times_it = stage == "profile" and cell.settings.timing.timer == "ncu" and "timing" in self.stages
         return (stage in self.stages or times_it) and cell.is_in(self.cells)
 
 
 class Backlog:
-    def __init__(self, plans: list[CellPlan], index: Index, forced: Forced, root: Path) -> None:
+    def __init__(self, plans: list[CellPlan], index: Index, forced: Forced, machine: Machine, root: Path) -> None:
         self._index = index
         self._forced = forced
+        self._machine = machine
         self._root = root
+        self._verdicts = KnownVerdicts(root)
         self.builds: dict[str, Build] = {}
         self.runs: dict[str, dict[str, Run]] = {stage: {} for stage in RUN_STAGES}
         self.comparisons: dict[str, Comparison] = {}
         self.gates: dict[str, set[str]] = {}
+        # Why each key is due.
+        self.reasons: dict[str, str] = {}
         self._ungated: set[str] = set()
         self._timeable: set[CellPlan] = set()
+        self._examined: set[object] = set()
 
         # Each step needs the whole of the one before, since cells share builds, checks and baselines.
         for plan in plans:
@@ -49,8 +59,7 @@ class Backlog:
         for plan in (plan for plan in plans if plan in self._timeable):
             for versus in plan.baselines:
                 self._add_comparison(plan, versus)
-        for key in self._ungated:
-            self.gates.pop(key, None)
+        self.gates = {key: checks for key, checks in self.gates.items() if key not in self._ungated}
         needed = {build.key: build for run in self.due_runs() for build in run.builds}
         needed |= {build.generator.key: build.generator for build in self.builds.values() if build.generator}
         for build in needed.values():
@@ -64,34 +73,44 @@ class Backlog:
 
     def need_built(self, build: Build) -> None:
         built_with = BuildFolder(self._root, build.key).built_with()
-        if built_with is None or any_differs(built_with, versions_of(build.tools)):
+        if built_with is None or any_differs(built_with, self._machine.build_versions(build)):
             self.builds.setdefault(build.key, build)
+            self.reasons.setdefault(build.key, "needed for cells that are due")
 
     def _add_builds(self, plan: CellPlan) -> None:
-        builds = [plan.generator if plan.can_measure else None, None if "build" in plan.unavailable else plan.build]
+        can_measure, is_forced = plan.can_measure, self._forced.covers("build", plan.cell)
+        builds = (plan.generator if can_measure else None, None if "build" in plan.unavailable else plan.build)
+        if (builds, can_measure, is_forced) in self._examined:
+            return
+        self._examined.add((builds, can_measure, is_forced))
         for build in filter(None, builds):
             # A good build from the GPU's machine stands, whatever this machine's compiler would say.
-            is_settled_elsewhere = not plan.can_measure and build.key in self._index.newest_good_build
-            is_due = _is_due(self._index.record(build.key), build.timeout, versions_of(build.tools))
-            if (is_due and not is_settled_elsewhere) or self._forced.covers("build", plan.cell):
+            is_settled_elsewhere = not can_measure and build.key in self._index.newest_good_build
+            record, versions = self._index.record(build.key), self._machine.build_versions(build)
+            reason = None if is_settled_elsewhere else _why_due(record, build.timeout, versions)
+            if reason or is_forced:
                 known = self.builds.get(build.key, build)
                 self.builds[build.key] = max(known, build, key=lambda each: each.timeout)
+                self.reasons[build.key] = reason or _ASKED
 
     def _build_stays_bad(self, plan: CellPlan) -> bool:
-        return any(self._stays_bad(build.key, self.builds) for build in (plan.generator, plan.build) if build)
+        generator, build = plan.generator, plan.build
+        if generator and self._stays_bad(generator.key, self.builds):
+            return True
+        return build is not None and self._stays_bad(build.key, self.builds)
 
     def _stays_bad(self, key: str, due: Mapping[str, object]) -> bool:
-        record = self._index.record(key)
-        return key not in due and (record is None or record.status != "ok")
+        return key not in due and ((record := self._index.record(key)) is None or record.status != "ok")
 
     def _add_if_due(self, plan: CellPlan, stage: str) -> None:
         run = plan.runs.get(stage)
         if run is None or stage in plan.unavailable:
             return
-        record = self._index.record(run.key)
-        if self._forced.covers(stage, plan.cell) or _is_due(record, run.timeout, machine.current_versions(run)):
+        reason = _why_due(self._index.record(run.key), run.timeout, plan.versions[stage])
+        if reason or self._forced.covers(stage, plan.cell):
             known = self.runs[stage].get(run.key, run)
-            self.runs[stage][run.key] = max(known, run, key=lambda each: each.timeout)
+            self.runs[stage][run.key] = run if run.timeout > known.timeout else known
+            self.reasons[run.key] = reason or _ASKED
 
     def _add_measurements(self, plan: CellPlan) -> None:
         check = plan.runs.get("check")
@@ -114,20 +133,33 @@ class Backlog:
         cell, baseline, due = plan.runs["timing"], versus.baseline.runs["timing"], self.runs["timing"]
         if self._stays_bad(cell.key, due) or self._stays_bad(baseline.key, due):
             return
-        record = self._index.record(versus.key)
-        is_current = (
-            record
-            and cell.key not in due
-            and not any_differs(record.tools, machine.current_versions(cell))
-            and not any_differs(baselines_versions(record.tools), machine.current_versions(baseline))
-        )
-        if record and is_current and is_settled(record.blocks, *versus.criterion):
-            return
-        arms = (due.get(cell.key, cell), due.get(baseline.key, baseline))
-        self.comparisons.setdefault(versus.key, Comparison(versus.key, *arms, set())).criteria.add(versus.criterion)
+        reason = self.reasons[cell.key] if cell.key in due else self._why_compared_again(plan, versus.key, versus)
+        if reason:
+            arms = (due.get(cell.key, cell), due.get(baseline.key, baseline))
+            comparison = self.comparisons.setdefault(versus.key, Comparison(versus.key, *arms, set()))
+            comparison.criteria.add(versus.criterion)
+            self.reasons[versus.key] = reason
+
+    def _why_compared_again(self, plan: CellPlan, key: str, versus: Versus) -> str | None:
+        if (record := self._index.record(key)) is None:
+            return "not yet compared with this baseline"
+        for stored, arm in ((record.tools, plan), (baselines_versions(record.tools), versus.baseline)):
+            if any_differs(stored, arm.versions["timing"]):
+                return _another_version(stored, arm.versions["timing"])
+        criterion = versus.criterion
+        verdicts = self._verdicts.recall(record, criterion.alpha, criterion.margin)
+        return None if is_settled(record.blocks, *criterion, verdicts=verdicts) else "its stored blocks do not decide"
 
 
-def _is_due(record: Record | None, timeout: float, versions: Mapping[str, str]) -> bool:
-    if record is None or record.status == "failed" or any_differs(record.tools, versions):
-        return True
-    return record.status == "timeout" and timeout > (record.timeout or 0)
+def _why_due(record: Record | None, timeout: float, versions: Mapping[str, str]) -> str | None:
+    if record is None:
+        return NOT_STORED
+    if record.status == "failed":
+        return "failed last time"
+    if any_differs(record.tools, versions):
+        return _another_version(record.tools, versions)
+    return "its time limit was raised" if record.status == "timeout" and timeout > (record.timeout or 0) else None
+
+
+def _another_version(stored: Mapping[str, str], current: Mapping[str, str]) -> str:
+    return f"measured with another {next(n for n, version in current.items() if stored.get(n, version) != version)}"

@@ -3,15 +3,14 @@
 import math
 import secrets
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from kernelsweep.grouping import chunks, grouped, in_parts
 from kernelsweep.plan.backlog import Backlog
+from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.profile_options import counts_launches
-from kernelsweep.store.work import Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
-from kernelsweep.tools.nvml import devices_for
+from kernelsweep.store.work import CELLS_PER_PROCESS, Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
 
 T = TypeVar("T")
 
@@ -25,9 +24,9 @@ class _Need(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, backlog: Backlog, tracer: Build | None, cores: int) -> None:
+    def __init__(self, backlog: Backlog, tracer: Build | None, machine: Machine) -> None:
         self._backlog = backlog
-        self._cores = cores
+        self._machine = machine
         self._tracer = tracer
         # Unique across machines, so that their raw folders can be copied into one.
         self._run_name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
@@ -36,8 +35,8 @@ class Batcher:
 
     def jobs(self) -> list[Job]:
         # A build that reads a generated dataset comes after the others.
-        for _, builds in sorted(_grouped(self._backlog.builds.values(), lambda build: bool(build.data)).items()):
-            for share in _chunks(builds, math.ceil(len(builds) / JOBS_PER_STAGE)):
+        for _, builds in sorted(grouped(self._backlog.builds.values(), lambda build: bool(build.data)).items()):
+            for share in in_parts(builds, JOBS_PER_STAGE):
                 generators = [build.generator.key for build in share if build.generator]
                 job = self._add(Job(self._name("build"), builds=share), generators)
                 self._batch_of |= {build.key: job.batch for build in share}
@@ -48,31 +47,29 @@ class Batcher:
         return self._jobs
 
     def _add_run_jobs(self, stage: str) -> None:
-        for need, runs in _grouped(self._backlog.runs[stage].values(), lambda run: _need_of([run])).items():
-            for share in _packed(runs, _build_key, lambda _: 1, self._lanes(need)):
+        for need, runs in grouped(self._backlog.runs[stage].values(), lambda run: _need_of([run])).items():
+            for share in _packed(runs, _build_key, lambda _: 1, self._machine.lanes(*need, len(runs))):
                 job = self._add_measuring(Job(self._name(stage), runs=share, gpu=need.gpu))
                 self._batch_of |= {run.key: job.batch for run in share}
 
     def _add_timing_jobs(self) -> None:
         # Compilers and host checks would compete with a timed program for the CPU, so they all come first.
-        on_the_cpu = [job.batch for job in self._jobs if job.gpu is None]
+        on_the_cpu = [job.batch for job in self._jobs if job.gpu is None and not self._machine.is_cluster]
         contests = _contests(self._backlog.comparisons.values(), self._backlog.runs["timing"])
-        for need, alike in _grouped(contests, lambda contest: _need_of(contest.runs)).items():
-            lanes = self._lanes(need)
-            alike = [part for contest in alike for part in _divided(contest, math.ceil(lanes / len(alike)))]
-            for share in _packed(alike, lambda c: _build_key(c.runs[-1]), _size_of, lanes):
+        for need, alike in grouped(contests, lambda contest: _need_of(contest.runs)).items():
+            lanes = self._machine.lanes(*need, sum(contest.size for contest in alike))
+            if lanes > len(alike):
+                alike = [part for contest in alike for part in contest.divided(math.ceil(lanes / len(alike)))]
+            for share in _packed(alike, lambda c: _build_key(c.runs[-1]), lambda c: c.size, lanes):
                 job = self._add_measuring(Job(self._name("timing"), contests=share, gpu=need.gpu))
                 job.after = sorted({*job.after, *on_the_cpu})
-
-    def _lanes(self, need: _Need) -> int:
-        """How many such jobs can run at once."""
-        return max(1, min(self._cores, len(devices_for(need.gpu)) // need.gpu_count)) if need.gpu else 1
 
     def _add_measuring(self, job: Job) -> Job:
         runs, gates = job.all_runs, self._backlog.gates
         job.gates = {run.key: gates[run.key] for run in runs if run.key in gates}
-        awaited = [build.key for run in runs for build in run.builds]
-        awaited += [check for checks in job.gates.values() for check in checks]
+        checks = [check for checks in job.gates.values() for check in checks]
+        job.checked_in = sorted({self._batch_of[check] for check in checks})
+        awaited = [*checks, *(build.key for run in runs for build in run.builds)]
         if self._tracer and any(needs_tracer(run) for run in runs):
             job.tracer = self._tracer
             awaited.append(self._tracer.key)
@@ -97,39 +94,21 @@ def needs_tracer(run: Run) -> bool:
 def _contests(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[Contest]:
     """Comparisons whose baselines can share a process also share their blocks."""
     contests, unplaced = [], dict(alone)
-    for group in _grouped(comparisons, lambda c: (c.baseline.process or c.baseline.key, c.cell.gpu)).values():
+    for group in grouped(comparisons, lambda c: (c.baseline.process or c.baseline.key, c.cell.gpu)).values():
         by_baseline = sorted(group, key=lambda comparison: comparison.baseline.key)
-        contests += [_contest_of(share, unplaced) for share in _chunks(by_baseline, CELLS_PER_JOB)]
+        contests += [Contest.of(share, unplaced) for share in chunks(by_baseline, CELLS_PER_PROCESS)]
     for runs in sharing_a_process(unplaced.values()):
-        contests += [Contest(alone=share) for share in _chunks(runs, CELLS_PER_JOB)]
+        contests += [Contest(alone=share) for share in chunks(runs, CELLS_PER_PROCESS)]
     return contests
-
-
-def _divided(contest: Contest, parts: int) -> list[Contest]:
-    """Never between the cells of one baseline, which would then be timed twice."""
-    if not contest.comparisons:
-        return [Contest(alone=share) for share in _chunks(contest.alone, math.ceil(len(contest.alone) / parts))]
-    groups = list(_grouped(contest.comparisons, lambda comparison: comparison.baseline.key).values())
-    unplaced = {run.key: run for run in contest.alone}
-    return [_contest_of([*chain(*share)], unplaced) for share in _chunks(groups, math.ceil(len(groups) / parts))]
-
-
-def _contest_of(comparisons: list[Comparison], unplaced: dict[str, Run]) -> Contest:
-    contest = Contest(comparisons)
-    contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
-    return contest
-
-
-def _size_of(contest: Contest) -> int:
-    return len(contest.comparisons) or len(contest.alone)
 
 
 def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[[T], int], lanes: int) -> list[list[T]]:
     """One job for each build, unless that makes too many jobs, too large a one, or too few for the GPUs."""
-    largest = min(CELLS_PER_JOB, math.ceil(sum(map(size_of, items)) / lanes))
-    groups = list(_grouped(items, build_of).values())
+    total = sum(map(size_of, items))
+    largest = min(max(CELLS_PER_JOB, math.ceil(total / JOBS_PER_STAGE)), math.ceil(total / lanes))
+    groups = list(grouped(items, build_of).values())
     shares: list[list[T]] = []
-    for merged in _chunks(groups, math.ceil(len(groups) / JOBS_PER_STAGE)):
+    for merged in in_parts(groups, JOBS_PER_STAGE):
         room = 0
         for item in (item for group in merged for item in group):
             if size_of(item) > room:
@@ -138,20 +117,6 @@ def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[
             shares[-1].append(item)
             room -= size_of(item)
     return shares
-
-
-K = TypeVar("K", bound=Hashable)
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
-def _chunks(items: list[T], size: int) -> list[list[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _build_key(run: Run) -> str:

@@ -1,13 +1,12 @@
 """Each cell with its build, its runs, its baselines, and what this machine cannot do for it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.config.models import Compare, Config
 from kernelsweep.errors import ConfigError
-from kernelsweep.plan import machine
 from kernelsweep.plan.baselines import baseline_label, match_baselines
+from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.profile_options import check_ncu_timer, ncu_clock
 from kernelsweep.plan.recipes import Recipes, comparison_key
@@ -34,12 +33,10 @@ class CellPlan:
     runs: dict[str, Run] = field(default_factory=dict)
     # By stage, why it cannot run on this machine.
     unavailable: dict[str, str] = field(default_factory=dict)
+    # By stage, the versions that it would run with.
+    versions: dict[str, dict[str, str]] = field(default_factory=dict)
     baselines: list[Versus] = field(default_factory=list)
-
-    @property
-    def generator(self) -> Build | None:
-        users: list[Run | Build | None] = [*self.runs.values(), self.build]
-        return next((user.data.generator for user in users if user and user.data), None)
+    generator: Build | None = None
 
     @property
     def timed(self) -> Run | None:
@@ -48,18 +45,18 @@ class CellPlan:
 
     @property
     def timer(self) -> str | None:
-        return str(self.timed.options.get("timer", "ncu")) if self.timed else None
+        return str(timed.options.get("timer", "ncu")) if (timed := self.timed) else None
 
     @property
     def can_measure(self) -> bool:
         """True too for a cell that asks only for its build."""
-        return not self.runs or any(stage not in self.unavailable for stage in self.runs)
+        return not (self.runs and self.runs.keys() <= self.unavailable.keys())
 
 
-def plan_cells(config: Config, cells: dict[str, list[Cell]], recipes: Recipes, root: Path) -> list[CellPlan]:
+def plan_cells(config: Config, cells: dict[str, list[Cell]], recipes: Recipes, machine: Machine) -> list[CellPlan]:
     plans: list[CellPlan] = []
     for name, members in cells.items():
-        experiment = {cell: _plan_cell(cell, recipes, root) for cell in members}
+        experiment = {cell: _plan_cell(cell, recipes, machine) for cell in members}
         if compare := config.experiments[name].compare:
             _add_baselines(name, compare, experiment)
         plans += experiment.values()
@@ -78,9 +75,9 @@ def _share_the_gate(plans: list[CellPlan]) -> None:
         plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
 
 
-def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
+def _plan_cell(cell: Cell, recipes: Recipes, machine: Machine) -> CellPlan:
     plan = CellPlan(cell, recipes.build(cell), recipes.commit(cell))
-    for stage in (stage for stage in RUN_STAGES if stage in cell.stages):
+    for stage in filter(cell.stages.__contains__, RUN_STAGES):
         is_logged = stage == "trace" and cell.settings.trace.format
         if stage == "timing" and cell.settings.timing.timer == "ncu":
             check_ncu_timer(cell)
@@ -88,11 +85,16 @@ def _plan_cell(cell: Cell, recipes: Recipes, root: Path) -> CellPlan:
             plan.unavailable[stage] = f"a host kernel has no {stage}"
         elif stage != "check" or cell.settings.check:
             plan.runs[stage] = recipes.run(cell, stage, plan.build)
-    if plan.build and (reason := machine.why_no_build(plan.build, cell.gpu, root)):
+    users: list[Run | Build | None] = [*plan.runs.values(), plan.build]
+    for user in users:
+        if user and user.data:
+            plan.generator = user.data.generator
+    if plan.build and (reason := machine.why_no_build(plan.build, cell.gpu)):
         plan.unavailable["build"] = reason
-    no_data = machine.why_no_build(plan.generator, None, root) if plan.generator else None
+    no_data = machine.why_no_build(plan.generator, None) if plan.generator else None
     for stage, run in plan.runs.items():
-        if reason := machine.why_no_run(run) or plan.unavailable.get("build") or no_data:
+        reason, plan.versions[stage] = machine.examine(run)
+        if reason := reason or plan.unavailable.get("build") or no_data:
             plan.unavailable[stage] = reason
     return plan
 

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from kernelsweep.config import marks
@@ -25,6 +25,9 @@ _LIBRARY_OPTION = re.compile(r"(?:-L|--library-path|.*-rpath[,=]?)=?(.*)")
 _HEADER_OPTIONS = ("-include", "--pre-include", "-imacros")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _INLINE = re.compile(r"-[a-z]*c")
+_PRELOAD, _MODULE_PATH = "LD_PRELOAD", "PYTHONPATH"
+_INCLUDE_PATHS, _LIBRARY_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"), ("LD_LIBRARY_PATH", "LIBRARY_PATH")
+_VARIABLES = frozenset({_PRELOAD, _MODULE_PATH, *_INCLUDE_PATHS, *_LIBRARY_PATHS})
 _NOT_YET_THERE = "/dev/null/"
 
 
@@ -62,13 +65,32 @@ class CommandReader:
         # Tens of thousands of commands are made of a few hundred words.
         self._named_by = cache(self._files_named_by)
         self._folders = cache(self._own_folders)
+        self._is_telling = cache(self._tells_of_files)
+        self._absolute = cache(lambda cwd: project.absolute(marks.fill_marks(cwd, self._paths)))
+        self._mentions = cache(self._read_outline)
 
     def read(self, commands: Sequence[Sequence[str]], env: Mapping[str, str], cwd: str) -> Mentions:
-        cwd = self._project.absolute(marks.fill_marks(cwd, self._paths))
+        """Commands that differ only in words such as sizes are read once."""
+        cwd = self._absolute(cwd)
+        words = ["", *(word for command in commands for word in command)]
+        kept = iter([w if _takes_a_value(before) or self._is_telling(w, cwd) else "" for before, w in pairwise(words)])
+        outline = tuple([(command[0], *[*islice(kept, len(command))][1:]) for command in commands])
+        variables = [(n, v) for n, v in env.items() if n in _VARIABLES or CODE.fullmatch(v) or marks.HARNESS in v]
+        return self._mentions(outline, tuple(variables), cwd)
+
+    def _tells_of_files(self, word: str, cwd: str) -> bool:
+        is_option = word.startswith("-l") or _INCLUDE_OPTION.fullmatch(word) or _LIBRARY_OPTION.fullmatch(word)
+        is_interpreter = is_python(word) or os.path.basename(word) in _SHELLS
+        return bool(is_option or is_interpreter or _takes_a_value(word) or "\0" in word or self._named_by(word, cwd))
+
+    def _read_outline(
+        self, commands: Sequence[Sequence[str]], variables: Iterable[tuple[str, str]], cwd: str
+    ) -> Mentions:
+        env = dict(variables)
         words = [word for command in commands for word in command]
         pairs = list(pairwise(words))
         written = {word for option, word in pairs if option == "-o"} | _fetched_product(commands)
-        named = [word for word in words if word not in written] + env.get("LD_PRELOAD", "").split(":")
+        named = [word for word in words if word not in written] + env.get(_PRELOAD, "").split(":")
         # Only code: any other file in a variable is as likely to be a log that the program writes.
         named += filter(CODE.fullmatch, env.values())
         named += [name for command in commands for name in _implicit_files(command)]
@@ -87,9 +109,9 @@ class CommandReader:
 
         search = SearchPaths(
             cwd,
-            includes=folders(_INCLUDE_OPTION, "CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"),
-            libraries=folders(_LIBRARY_OPTION, "LD_LIBRARY_PATH", "LIBRARY_PATH"),
-            modules=folders(None, "PYTHONPATH"),
+            includes=folders(_INCLUDE_OPTION, *_INCLUDE_PATHS),
+            libraries=folders(_LIBRARY_OPTION, *_LIBRARY_PATHS),
+            modules=folders(None, _MODULE_PATH),
             has_hidden_paths=not all(is_compiler(command[0]) for command in commands),
         )
         if marks.HARNESS in "".join([*words, *env.values()]):
@@ -123,6 +145,13 @@ class CommandReader:
     def _is_own(self, name: str, path: str) -> bool:
         """A file that is reached from the project travels with it, even through `../`."""
         return not os.path.isabs(name) or self._project.contains(name) or self._project.contains(path)
+
+
+@cache
+def _takes_a_value(word: str) -> bool:
+    """Of the options whose value says something of files without naming one."""
+    is_search = _INCLUDE_OPTION.fullmatch(word) or _LIBRARY_OPTION.fullmatch(word)
+    return bool(is_search or _INLINE.fullmatch(word) or word in ("-o", "-m", "-C", "-S", *_HEADER_OPTIONS))
 
 
 def _option_values(words: Sequence[str], option: re.Pattern[str]) -> list[str]:

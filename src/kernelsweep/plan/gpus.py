@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kernelsweep.config.models import Gpu
+from kernelsweep.config.scalars import Scalar
 from kernelsweep.store.work import GpuModel
 
 # Keeps a GPU kernel's cells in the summary, as skipped, where no model is known.
@@ -20,8 +21,13 @@ def gpu_models(declared: Mapping[str, Gpu], known_archs: Mapping[str, str]) -> l
     for label, gpu in declared.items():
         model = GpuModel(label, gpu.match or re.escape(label), gpu.arch)
         seen = next((arch for name, arch in sorted(known_archs.items()) if model.matches(name)), None)
-        models.append(GpuModel(label, model.pattern, gpu.arch or seen))
+        models.append(GpuModel(label, model.pattern, gpu.arch or seen, is_declared=True))
     return models
+
+
+def resources_of(gpu: Gpu, count: int) -> dict[str, Scalar]:
+    """What a cluster is asked for. With `gres`, the config has said how many GPUs in its own way."""
+    return dict(gpu.resources) if "gpu" in str(gpu.resources.get("gres", "")) else {"gpu": count, **gpu.resources}
 
 
 def _label(name: str) -> str:

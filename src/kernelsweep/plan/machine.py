@@ -1,13 +1,15 @@
-"""What this machine can run, and with which versions."""
+"""What the machine that would measure can run, and with which versions."""
 
+import math
 from functools import cache
 from pathlib import Path
 
 from kernelsweep.config import marks
+from kernelsweep.errors import ConfigError
 from kernelsweep.plan.toolchain import programs_of
 from kernelsweep.store.work import Build, GpuModel, Run, Tool
 from kernelsweep.tools.compilers import has_header
-from kernelsweep.tools.cuda_toolkit import find_cupti, find_ncu, find_sanitizer
+from kernelsweep.tools.cuda_toolkit import NO_CUPTI, find_cupti, find_ncu, find_sanitizer
 from kernelsweep.tools.nvml import devices_for, visible_devices
 from kernelsweep.tools.versions import (
     interpreter_of,
@@ -19,8 +21,90 @@ from kernelsweep.tools.versions import (
     versions_of,
 )
 
+# Fewer are not worth a place in a cluster's queue.
+_CELLS_PER_CLUSTER_JOB = 100
 
-def why_no_gpu(gpu: GpuModel | None) -> str | None:
+
+class Machine:
+    """This one."""
+
+    is_cluster = False
+
+    def __init__(self, root: Path, jobs_at_once: int = 1) -> None:
+        self._root = root
+        self._jobs_at_once = jobs_at_once
+        self.why_no_build = cache(self._why_no_build)
+        self._answers: dict[object, tuple[str | None, dict[str, str]]] = {}
+
+    def lanes(self, gpu: GpuModel | None, gpu_count: int, cells: int) -> int:
+        """How many jobs for such cells can run at once."""
+        return max(1, min(self._jobs_at_once, len(devices_for(gpu)) // gpu_count)) if gpu else 1
+
+    def build_versions(self, build: Build) -> dict[str, str]:
+        return versions_of(build.tools)
+
+    def examine(self, run: Run) -> tuple[str | None, dict[str, str]]:
+        """Why it cannot run here, or else the versions that it would run with."""
+        needs = run.stage, run.ncu, run.uses_cupti, "sanitizer" in run.options, run.gpu_count, id(run.gpu), run.build
+        kind = needs, run.tools, (run.prefix or run.command)[0]
+        if (answer := self._answers.get(kind)) is None:
+            answer = self._answers[kind] = self._examine(run)
+        return answer
+
+    def _examine(self, run: Run) -> tuple[str | None, dict[str, str]]:
+        if reason := _why_no_run(run):
+            return reason, {}
+        built_with = versions_of(run.build.tools) if run.build else {}
+        return None, built_with | measuring_versions(run, devices_for(run.gpu) if run.gpu else [])
+
+    def _why_no_build(self, build: Build, gpu: GpuModel | None) -> str | None:
+        if gpu and not gpu.arch:
+            return f"{_why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
+        words = [word for command in build.commands for word in command]
+        # It may be that only the runs see a package, through their own env.
+        packages = build.tools if any(map(is_python, words)) else ()
+        if reason := _why_not_installed(programs_of(build.commands, build.env), packages):
+            return reason
+        compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
+        folders = [str(self._root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I")]
+        for header in build.headers:
+            if not has_header(compiler, header, tuple(folder for folder in folders if "\0" not in folder)):
+                return f"{compiler} cannot find {header}. Install the library that it belongs to"
+        return None
+
+
+class Cluster(Machine):
+    """The login node cannot see what the others have, so it skips nothing and compares no versions."""
+
+    is_cluster = True
+
+    def lanes(self, gpu: GpuModel | None, gpu_count: int, cells: int) -> int:
+        return min(self._jobs_at_once, math.ceil(cells / _CELLS_PER_CLUSTER_JOB))
+
+    def build_versions(self, build: Build) -> dict[str, str]:
+        return {}
+
+    def _examine(self, run: Run) -> tuple[str | None, dict[str, str]]:
+        _require_declared(run.gpu)
+        return None, {}
+
+    def _why_no_build(self, build: Build, gpu: GpuModel | None) -> str | None:
+        _require_declared(gpu)
+        if gpu and gpu.label and not gpu.arch:
+            raise ConfigError(("gpus", gpu.label), "a cluster builds without a GPU. Give its arch, such as sm_90.")
+        words = [*(word for command in build.commands for word in command), *build.env.values()]
+        if gpu and any(" -arch=native" in f" {word}" or "--gpu-architecture=native" in word for word in words):
+            raise ConfigError(("kernels",), f"a cluster builds '{build.title}' without a GPU. Use -arch={{gpu.arch}}.")
+        return None
+
+
+def _require_declared(gpu: GpuModel | None) -> None:
+    if gpu and not gpu.is_declared:
+        example = "gpus: {h100: {match: H100, arch: sm_90, resources: {gpu_model: h100}}}"
+        raise ConfigError(("gpus",), f"a cluster's GPUs must be declared, as in {example}")
+
+
+def _why_no_gpu(gpu: GpuModel | None) -> str | None:
     if gpu is None or devices_for(gpu):
         return None
     if names := sorted({device.name for device in visible_devices()}):
@@ -28,25 +112,8 @@ def why_no_gpu(gpu: GpuModel | None) -> str | None:
     return "this machine has no NVIDIA GPU"
 
 
-@cache
-def why_no_build(build: Build, gpu: GpuModel | None, root: Path) -> str | None:
-    if gpu and not gpu.arch:
-        return f"{why_no_gpu(gpu)}. To compile without one, declare its arch under gpus"
-    words = [word for command in build.commands for word in command]
-    # It may be that only the runs see a package, through their own env.
-    packages = build.tools if any(map(is_python, words)) else ()
-    if reason := _why_not_installed(programs_of(build.commands, build.env), packages):
-        return reason
-    compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
-    folders = tuple(str(root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I"))
-    for header in build.headers:
-        if not has_header(compiler, header, tuple(folder for folder in folders if "\0" not in folder)):
-            return f"{compiler} cannot find {header}. Install the library that it belongs to"
-    return None
-
-
-def why_no_run(run: Run) -> str | None:
-    if reason := why_no_gpu(run.gpu):
+def _why_no_run(run: Run) -> str | None:
+    if reason := _why_no_gpu(run.gpu):
         return reason
     if run.gpu and (present := len(devices_for(run.gpu))) < run.gpu_count:
         return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {present}"
@@ -55,7 +122,7 @@ def why_no_run(run: Run) -> str | None:
     if "sanitizer" in run.options and not find_sanitizer():
         return "compute-sanitizer is not installed, or not on PATH"
     if run.uses_cupti and not find_cupti():
-        return "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
+        return NO_CUPTI
     return _why_not_installed(programs_of([run.prefix or run.command], run.env), run.tools)
 
 
@@ -64,8 +131,3 @@ def _why_not_installed(programs: list[Tool], tools: tuple[Tool, ...]) -> str | N
         return f"{missing.name} is not installed, or not on PATH"
     missing = next((tool for tool in tools if tool.python and not version_of(tool)), None)
     return missing and f"{interpreter_of(missing)} lacks the package {missing.name}. Install it"
-
-
-def current_versions(run: Run) -> dict[str, str]:
-    built_with = versions_of(run.build.tools) if run.build else {}
-    return built_with | measuring_versions(run, devices_for(run.gpu) if run.gpu else [])

@@ -1,52 +1,74 @@
 """The plan file: every cell with the keys of its results. The summary is made from it and the parts."""
 
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from kernelsweep import __version__
 from kernelsweep.config.scalars import WrittenFloat
-from kernelsweep.plan.cell_plans import CellPlan
-from kernelsweep.store.index import Index
+from kernelsweep.plan.cell_plans import CellPlan, Versus
+from kernelsweep.store.index import Index, Stored
+from kernelsweep.store.work import Files
 
 
 def manifest(plans: list[CellPlan], batches: Iterable[str]) -> bytes:
-    """It lists every batch, so that results copied in from another machine change it too."""
-    rows = {plan: row for row, plan in enumerate(plans)}
-    content = {"version": __version__, "batches": sorted(batches), "cells": [_entry(plan, rows) for plan in plans]}
-    return json.dumps(content, separators=(",", ":")).encode()
+    """It lists every batch, so that results copied in from another machine change it too.
 
-
-def batches_in_use(plans: list[CellPlan], index: Index) -> set[str]:
-    keys: set[str | None] = set()
+    What many cells have in common stands once, as a kind. `store.plan_file` puts the two together again.
+    """
+    rows, kinds, known, cells = {plan: row for row, plan in enumerate(plans)}, list[object](), dict[object, int](), []
     for plan in plans:
-        keys.update(build.key for build in (plan.generator, plan.build) if build)
-        keys.update(run.key for run in plan.runs.values())
-        keys.update(versus.key for versus in plan.baselines)
-    return {table[key].batch for table in (index.newest, index.newest_good_build) for key in keys if key in table}
+        cell, columns = plan.cell, plan.cell.columns()
+        baselines = [(versus.label, versus.criterion) for versus in plan.baselines]
+        alike = cell.experiment, cell.settings, plan.build, plan.generator, plan.commit, *baselines
+        if (kind := known.get(name := (alike, *columns, None, *plan.runs, *plan.unavailable.items()))) is None:
+            kind = known[name] = len(kinds)
+            kinds.append(_kind(plan))
+        spellings = {name: value.text for name, value in columns.items() if type(value) is WrittenFloat}
+        compared = [(rows[v.baseline], v.key, _has_equal_key(plan, v)) for v in plan.baselines]
+        cells.append((kind, [*columns.values()], spellings, [run.key for run in plan.runs.values()], compared))
+    content = {"version": __version__, "batches": sorted(batches), "kinds": kinds, "cells": cells}
+    return json.dumps(content, separators=(",", ":"), check_circular=False).encode()
 
 
-def _timed_key(plan: CellPlan) -> str | None:
-    return plan.timed.key if plan.timed else None
+def stored_in_use(plans: list[CellPlan], index: Index) -> Iterator[Stored]:
+    builds = {build.key for plan in plans for build in (plan.generator, plan.build) if build}
+    keys = [run.key for plan in plans for run in plan.runs.values()]
+    keys += [versus.key for plan in plans for versus in plan.baselines if versus.key]
+    yield from filter(None, map(index.newest.get, [*builds, *keys]))
+    yield from filter(None, map(index.newest_good_build.get, builds))
 
 
-def _entry(plan: CellPlan, rows: dict[CellPlan, int]) -> dict[str, Any]:
-    columns = plan.cell.columns()
+def files_of(plan: CellPlan) -> set[Files]:
+    """Those of its build, runs and dataset."""
+    users = [user for user in (plan.generator, plan.build, *plan.runs.values()) if user]
+    return {files for user in users for files in (user.files, user.data and user.data.files) if files}
+
+
+def covered_files(plans: list[CellPlan], root: Path) -> dict[str, str]:
+    """Each file's digest, from which `status` tells what was edited since."""
+    distinct = set[Files]().union(*map(files_of, plans))
+    digests = {path: digest for files in distinct for path, digest in files.digests.items()}
+    return {os.path.relpath(path, root): digest for path, digest in digests.items()}
+
+
+def _has_equal_key(plan: CellPlan, versus: Versus) -> bool:
+    return bool(versus.key and (own := plan.timed) and (other := versus.baseline.timed) and own.key == other.key)
+
+
+def _kind(plan: CellPlan) -> dict[str, Any]:
     return {
-        "columns": columns,
-        "spellings": {name: value.text for name, value in columns.items() if isinstance(value, WrittenFloat)},
+        "columns": [*plan.cell.columns()],
         "stages": plan.cell.stages,
         "generator": plan.generator and plan.generator.key,
         "build": plan.build and plan.build.key,
-        "runs": {stage: run.key for stage, run in plan.runs.items()},
+        "runs": [*plan.runs],
         "unavailable": plan.unavailable,
         "can_measure": plan.can_measure,
         "timer": plan.timer,
         "categories": [*plan.cell.settings.trace.categories.items()],
         "commit": plan.commit,
-        "baselines": [
-            {"label": versus.label, "row": rows[versus.baseline], "key": versus.key, **versus.criterion._asdict()}
-            | {"has_equal_key": bool(versus.key) and _timed_key(plan) == _timed_key(versus.baseline)}
-            for versus in plan.baselines
-        ],
+        "baselines": [{"label": versus.label, **versus.criterion._asdict()} for versus in plan.baselines],
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from kernelsweep.config import marks, reserved
 from kernelsweep.config.scalars import Value
-from kernelsweep.config.templates import fill_command, fill_text
+from kernelsweep.config.templates import fill_command, fill_text, names_in, names_in_command
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.plan.datasets import Member
 from kernelsweep.plan.matrix import Cell
@@ -21,11 +21,13 @@ _WHY_MISSING = {
 
 
 class Placeholders:
-    def __init__(self, values: dict[str, Value], where: KeyPath) -> None:
+    def __init__(self, values: dict[str, Value], where: KeyPath, read: set[str]) -> None:
         self.values = values
         self._where = where
+        self._read = read
 
     def command(self, template: str, *setting: str) -> tuple[str, ...]:
+        self._read |= names_in_command(template)
         try:
             words = fill_command(template, self.values)
         except KeyError as missing:
@@ -35,6 +37,7 @@ class Placeholders:
         return words
 
     def text(self, template: str, *setting: str) -> str:
+        self._read.update(names_in(template))
         try:
             return fill_text(template, self.values)
         except KeyError as missing:
@@ -69,15 +72,17 @@ def dataset_values(member: Member | None) -> dict[str, Value]:
 
 def variables_of(cell: Cell, stage: str) -> dict[str, Value]:
     variables = {**cell.settings.common.vars, **cell.axes, **cell.settings.stage_vars.get(stage, {})}
-    if taken := reserved.PLACEHOLDERS & variables.keys():
-        raise ConfigError(("kernels", cell.kernel, "vars"), f"'{min(taken)}' is a placeholder. Rename the variable.")
+    if not reserved.PLACEHOLDERS.isdisjoint(variables):
+        taken = min(reserved.PLACEHOLDERS & variables.keys())
+        raise ConfigError(("kernels", cell.kernel, "vars"), f"'{taken}' is a placeholder. Rename the variable.")
     return variables
 
 
-def placeholders_of(cell: Cell, stage: str, flags: Sequence[str]) -> Placeholders:
+def placeholders_of(cell: Cell, stage: str, flags: Sequence[str], read: set[str]) -> Placeholders:
+    """`read` gets the name of each one that is filled in."""
     values: dict[str, Value] = {"harness": marks.HARNESS, **variables_of(cell, stage), **dataset_values(cell.member)}
     values |= {"kernel": cell.kernel, "stage": stage, "flags": [*flags], "scratch": marks.SCRATCH, "gpu": "cpu"}
     if cell.gpu:
         # A cell on an unknown GPU never runs, but its commands are still checked.
         values |= {"gpu": cell.gpu.label or "", "gpu.arch": cell.gpu.arch or ""}
-    return Placeholders(values, ("kernels", cell.kernel))
+    return Placeholders(values, ("kernels", cell.kernel), read)

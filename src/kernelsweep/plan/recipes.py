@@ -1,32 +1,32 @@
 """Renders a cell's build and runs, and gives each a key: a digest of everything that affects it."""
 
 import os
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import PurePath
 from typing import Any
 
 from kernelsweep.config import marks
+from kernelsweep.config.layers import Layered
 from kernelsweep.config.models import Check, Config, RunSettings, Settings
 from kernelsweep.config.scalars import as_text
 from kernelsweep.config.templates import names_in_command, split_words
 from kernelsweep.errors import ConfigError
-from kernelsweep.harness import TRACER_SOURCE
+from kernelsweep.plan.alike_cells import OnceForAlikeCells
 from kernelsweep.plan.command_files import Mentions
 from kernelsweep.plan.datasets import Member
 from kernelsweep.plan.matrix import Cell
-from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of, variables_of
-from kernelsweep.plan.priming import priming_command, priming_run
+from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of
+from kernelsweep.plan.priming import priming_command
 from kernelsweep.plan.program_code import Started, code_among, collected_by_pytest
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.revisions import Revisions
+from kernelsweep.plan.run_recipe import RunRecipe
 from kernelsweep.plan.source_tree import SourceTree
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
 from kernelsweep.plan.toolchain import build_tools, package_tools, programs_of, run_tools
 from kernelsweep.store.work import Build, Cache, Data, Files, Patterns, Region, Run, is_read_from_output
-from kernelsweep.tools.cuda_toolkit import Cupti
-from kernelsweep.tools.digests import FileDigests, digest_value
-from kernelsweep.tools.tracer import compile_command
+from kernelsweep.tools.digests import FileDigests, OpenDigest, digest_value
 
 # Raise a stage's number when its earlier results would no longer mean the same.
 PROTOCOLS = {"build": 1, "check": 1, "timing": 1, "profile": 1, "trace": 1}
@@ -48,17 +48,25 @@ class Recipes:
         self._joined = cache(self._with_files)
         self._tests = cache(lambda command, cwd: tuple(collected_by_pytest(command, cwd, project)))
         self._builds: dict[object, Build] = {}
+        self._read: set[str] = set()
+        self._alike_builds = OnceForAlikeCells[Build](self._read)
+        self._alike_runs = OnceForAlikeCells[RunRecipe](self._read)
 
     def build(self, cell: Cell) -> Build | None:
+        return self._alike_builds.get(self._build, cell) if cell.settings.common.build else None
+
+    def run(self, cell: Cell, stage: str, build: Build | None) -> Run:
+        return self._alike_runs.get(self._recipe, cell, stage, build).run_of(cell, self._data(cell.member))
+
+    def _build(self, cell: Cell) -> Build:
         settings = cell.settings.common
-        if not settings.build:
-            return None
         fill, tree, sources = self._placeholders(cell, "build")
         fill.values["out"] = marks.OUT
         commands = tuple(fill.command(command, "build") for command in settings.build)
         env, cwd = fill.env(settings.build_env, "build_env"), fill.folder(settings.cwd)
         text = "\n".join([*(word for command in commands for word in command), *env.values()])
         data = self._data(cell.member) if marks.DATASET in text else None
+        self._read |= {"dataset"} if data else set()
         gpu = cell.gpu.pattern if cell.gpu and "native" in text else None
         prefix = tree.prefix if "revision" in cell.axes else None
         identity = (commands, tuple(env.items()), cwd, sources, data, gpu, id(cell.settings), prefix)
@@ -91,7 +99,7 @@ class Recipes:
         )
         return self._builds[identity]
 
-    def run(self, cell: Cell, stage: str, build: Build | None) -> Run:
+    def _recipe(self, cell: Cell, stage: str, build: Build | None) -> RunRecipe:
         settings: RunSettings = getattr(cell.settings, stage)
         where = ("kernels", cell.kernel)
         if is_shared := isinstance(settings, Check) and settings.shared:
@@ -118,10 +126,8 @@ class Recipes:
                 files = self._joined(files, *code_among(measured[1]))
             if tests := self._tests(command, cwd):
                 files = self._joined(files, *self._work.coverage.of(tests, mentions).digests)
-        data = None if is_shared and marks.DATASET not in text else self._data(cell.member)
-        patterns = Patterns(*(tuple(sorted(set(getattr(settings, name)))) for name in Patterns._fields))
+        patterns = _patterns(cell.settings, stage)
         region = _region(cell, stage, options)
-        params = _params(cell, stage, settings) if settings.batch else None
         gpu = cell.gpu.pattern if cell.gpu else None
         shared: list[object] = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
         gpu_count = settings.gpu_count if cell.gpu else 0
@@ -130,42 +136,23 @@ class Recipes:
         shared += ["in the build's copy"] if build and build.tree is not None else []
         shared += [{"prime": primer}] if primer else []
         shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
-        process = None
-        if settings.batch and can_share_a_process(options):
-            dataset = data.identity if data and marks.DATASET in text else None
-            process = digest_value([shared, dataset, region.ignore, settings.timeout, settings.retries])
-        root = self._work.project.root
+        root, names_dataset = self._work.project.root, marks.DATASET in text
         tools = run_tools([prefix, command], env, mentions, on_host=cell.gpu is None)
-        run = Run(
-            key=_key(stage, shared, _as_keyed(region), params, data and data.identity),
-            stage=stage,
-            prefix=prefix,
-            command=command,
-            env=env,
-            cwd=cwd,
-            patterns=patterns,
-            region=region,
-            options=options,
-            timeout=settings.timeout,
-            retries=settings.retries,
-            gpu=cell.gpu,
-            gpu_count=gpu_count,
-            build=build,
-            data=data,
-            files=files,
-            tools=(*tools, *package_tools(packages, started.commands, env, root, cwd)),
-            params=params,
-            process=process,
-            cache=self._cache(cell, build, started, files) if marks.CACHE in text else None,
-            ncu=options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None,
+        tools += tuple(package_tools(packages, started.commands, env, root, cwd))
+        kept = self._cache(cell, build, started, files) if marks.CACHE in text else None
+        ncu = options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None
+        limits = settings.timeout, settings.retries
+        start = stage, *started, patterns, region, options, *limits, cell.gpu, gpu_count, build, files, tools, kept, ncu
+        shares_a_process = settings.batch and can_share_a_process(options)
+        return RunRecipe(
+            stage,
+            partial(Run, *start),
+            OpenDigest([stage, PROTOCOLS[stage], [shared, _as_keyed(region)]]),
+            has_data=names_dataset or not is_shared,
+            primer=primer,
+            carried=_carried(cell, settings) if settings.batch else None,
+            process=_process_namer([shared, region.ignore, limits], names_dataset) if shares_a_process else None,
         )
-        return replace(run, prime=priming_run(run, primer)) if primer else run
-
-    def tracer(self, cupti: Cupti) -> Build:
-        command = compile_command(cupti, str(TRACER_SOURCE), marks.OUT)
-        files = self._work.coverage.digest_all(map(str, TRACER_SOURCE.parent.glob("*pp")))
-        key = _key("build", "tracer", str(cupti.library), cupti.version, files.digest)
-        return Build(key, "the CUPTI tracer", (command,), files, _BUILD_TIMEOUT)
 
     def commit(self, cell: Cell) -> str | None:
         """What the cell's revision stands for."""
@@ -173,9 +160,10 @@ class Recipes:
 
     def _placeholders(self, cell: Cell, stage: str) -> tuple[Placeholders, SourceTree, tuple[str, ...]]:
         flags = split_words(self._config.flags[cell.flags].args) if cell.flags is not None else ()
-        fill = placeholders_of(cell, stage, flags)
+        fill = placeholders_of(cell, stage, flags, self._read)
         # One `sources` serves every stage, so it sees what the build sees.
-        common = placeholders_of(cell, "build", flags) if stage != "build" else fill
+        is_alike = stage == "build" or not (cell.settings.common.sources or "revision" in cell.axes)
+        common = fill if is_alike else placeholders_of(cell, "build", flags, self._read)
         entries = tuple(common.text(entry, "sources") for entry in cell.settings.common.sources)
         tree = self.revisions.tree_of(cell, entries, common) if "revision" in cell.axes else self._work
         words, files = tree.sources(entries, cell.kernel)
@@ -228,7 +216,7 @@ class Recipes:
         if not (member and member.generate):
             return None
         values = dataset_values(member) | {"dataset.path": marks.OUT, "out": marks.OUT, "scratch": marks.SCRATCH}
-        command = Placeholders(values, ("datasets", member.suite)).command(member.generate, "generate")
+        command = Placeholders(values, ("datasets", member.suite), set()).command(member.generate, "generate")
         if marks.OUT not in "".join(command):
             raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
         files = self._work.coverage.of((), self._work.reader.read([command], {}, marks.ROOT))
@@ -274,14 +262,17 @@ def _as_keyed(region: Region) -> tuple[object, ...]:
     return region if region.ignore or region.processes > 1 else region[:-2]
 
 
-def _params(cell: Cell, stage: str, settings: RunSettings) -> dict[str, Any]:
+def _carried(cell: Cell, settings: RunSettings) -> frozenset[str]:
     carried = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
     # A revision's name stays out, or the same sources under two names would be measured twice.
-    carried |= {"revision"} & cell.axes.keys()
-    attributes = cell.member.attributes if cell.member else {}
-    params: dict[str, Any] = {name: v for name, v in attributes.items() if f"dataset.{name}" not in carried}
-    for name, value in variables_of(cell, stage).items():
-        if name not in carried and params.setdefault(name, value) != value:
-            problem = f"'{name}' is both a dataset attribute and an axis or variable, and params can hold only one."
-            raise ConfigError(("kernels", cell.kernel), f"{problem} Rename one.")
-    return params
+    return carried | ({"revision"} & cell.axes.keys())
+
+
+def _process_namer(shared: object, names_dataset: bool) -> Callable[[str | None], str]:
+    name = digest_value(shared)
+    return lambda dataset: f"{name} {dataset}" if names_dataset else name
+
+
+@cache
+def _patterns(settings: Layered, stage: str) -> Patterns:
+    return Patterns(*(tuple(sorted(set(getattr(getattr(settings, stage), name)))) for name in Patterns._fields))

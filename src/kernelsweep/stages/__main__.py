@@ -3,40 +3,56 @@
 import io
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
-from kernelsweep.stages import build, check, profile, timing, trace
+from kernelsweep.errors import KernelsweepError, plain_exit
 from kernelsweep.stages.hooks import HookFailed, HostHooks
 from kernelsweep.stages.stopping import stop_with_the_sweep
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store import layout
-from kernelsweep.store.work import read_job
+from kernelsweep.store.work import Job, read_job
 from kernelsweep.tools.gpu_locks import reserve
-from kernelsweep.tools.nvml import devices_for
-
-STAGES = {"build": build.work, "check": check.work, "timing": timing.work, "profile": profile.work, "trace": trace.work}
+from kernelsweep.tools.nvml import devices_for, visible_devices
+from kernelsweep.tools.strays import guarded
 
 
 def main(batch: str) -> None:
     root = Path.cwd()
-    stop_with_the_sweep(root)
     # The log takes whatever a program printed, in any locale.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if not (root / layout.job_file(batch)).exists():
+        raise KernelsweepError(f"The sweep that planned {batch} has ended, so this job is no longer wanted.")
+    stop_with_the_sweep(root, batch)
     job = read_job(root / layout.job_file(batch))
     for name, value in job.thread_limits.items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
-    with reserve(devices_for(job.gpu) if job.gpu else [], job.gpu_count) as devices:
-        workspace = Workspace(root, job, devices)
-        try:
-            with HostHooks(root).around(job):
-                STAGES[job.stage](workspace)
-        except HookFailed as failure:
-            for key in {run.key for run in job.all_runs}:
-                workspace.skip(key, str(failure))
+    work = import_module(f"kernelsweep.stages.{job.stage}").work
+    with (
+        reserve(devices_for(job.gpu) if job.gpu else [], job.gpu_count) as devices,
+        guarded(root, may_leave_servers=job.stage == "build") as temporary,
+    ):
+        workspace = Workspace(root, job, devices, temporary)
+        if job.gpu and not devices:
+            workspace.skip_all(_why_misplaced(job, job.gpu.label))
+        else:
+            try:
+                with HostHooks(root).around(job):
+                    work(workspace)
+            except HookFailed as failure:
+                workspace.skip_all(str(failure))
         workspace.finish()
 
 
+def _why_misplaced(job: Job, label: str | None) -> str:
+    lacks = f"fewer than {job.gpu_count}" if job.gpu_count > 1 else "no"
+    present = ", ".join(device.name for device in visible_devices()) or "none"
+    remedy = f"Ask for the right one in gpus.{label}.resources"
+    return f"the job ran on {os.uname().nodename}, which gave it {lacks} {label} GPU. It had: {present}. {remedy}"
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    with plain_exit():
+        main(sys.argv[1])

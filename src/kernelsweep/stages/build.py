@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tempfile
 from contextlib import nullcontext
 
 from kernelsweep.config import marks
@@ -22,6 +21,9 @@ from kernelsweep.tools.versions import versions_of
 def work(workspace: Workspace) -> None:
     for build in workspace.job.builds:
         folder = workspace.folder(build)
+        if workspace.settled.get(build.key) == "ok" and folder.built_with() is not None:
+            workspace.pass_over(build.key)
+            continue
         folder.clear()
         inputs = [build.files, *([build.data.files] if build.data and build.data.files else [])]
         if build.generator and workspace.folder(build.generator).built_with() is None:
@@ -30,10 +32,14 @@ def work(workspace: Workspace) -> None:
             continue
         print(f"building {build.title}", flush=True)
         turn = exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext()
-        with turn, tempfile.TemporaryDirectory(prefix="kernelsweep-") as scratch:
-            record = _run_commands(workspace, build, scratch)
-        if workspace.is_unchanged(build.key, inputs):
-            workspace.store(record)
+        with turn, workspace.temporary_folder() as scratch:
+            record = _run_commands(workspace, build, str(scratch))
+            no_room = workspace.why_no_room()
+        if no_room:
+            folder.clear()
+            workspace.skip(build.key, no_room)
+        elif workspace.is_unchanged(build.key, inputs):
+            workspace.store_build(record)
             if record.status == "ok":
                 folder.mark_built(record.tools, build.makes_out)
 

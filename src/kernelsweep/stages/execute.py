@@ -1,39 +1,64 @@
 """Gets an outcome for every cell with as few processes as it can, and blames a fault on one cell only."""
 
 import json
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from kernelsweep.stages.instrument import Instrument, InstrumentFactory
-from kernelsweep.stages.launch import Attempt, launch
+from kernelsweep.stages.interim import InterimResults
+from kernelsweep.stages.launch import Attempt, Onlooker, launch
 from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.store.work import Run, sharing_a_process
+from kernelsweep.store.work import CELLS_PER_PROCESS, Run, sharing_a_process
+
+# ncu and the tracer give their results when the process ends, so a kill loses all its cells. A large batch's first
+# process shows how many fit in this time.
+_SECONDS_AT_RISK = 120
+_FIRST_CELLS = 32
 
 
 def execute(
     workspace: Workspace, runs: Iterable[Run], make_instrument: InstrumentFactory
 ) -> Iterator[tuple[Run, Outcome]]:
-    runs = [*runs]
-    unprimed = _prime(workspace, runs)
-    yield from unprimed.items()
+    for outcomes in _by_process(workspace, [*runs], make_instrument):
+        yield from outcomes.items()
+
+
+def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) -> None:
+    for key in workspace.settled:
+        workspace.pass_over(key)
+    runs = [run for run in workspace.job.runs if run.key not in workspace.settled and workspace.may_run(run)]
+    interim = InterimResults(workspace)
+    for group in sharing_a_process(runs):
+        is_reported_at_once = group[0].stage == "check" and "sanitizer" not in group[0].options
+        size = CELLS_PER_PROCESS if is_reported_at_once or len(group) <= 2 * _FIRST_CELLS else _FIRST_CELLS
+        while share := group[:size]:
+            started = time.monotonic()
+            for outcomes in _by_process(workspace, share, make_instrument, interim.update):
+                interim.conclude(outcomes)
+            group = group[size:]
+            if not is_reported_at_once:
+                fitting = int(len(share) * _SECONDS_AT_RISK / (time.monotonic() - started))
+                size = min(max(_FIRST_CELLS, fitting), CELLS_PER_PROCESS)
+
+
+def _by_process(
+    workspace: Workspace, runs: list[Run], make_instrument: InstrumentFactory, onlooker: Onlooker | None = None
+) -> Iterator[dict[Run, Outcome]]:
+    if unprimed := _prime(workspace, runs):
+        yield unprimed
     waiting = deque(sharing_a_process(run for run in runs if run not in unprimed))
     while waiting:
         group = waiting.popleft()
         try:
-            attempt = _with_retries(workspace, group, make_instrument)
+            attempt = _with_retries(workspace, group, make_instrument, onlooker)
         except MachineFault as fault:
-            yield from ((run, Outcome("skipped", str(fault))) for run in group)
+            yield {run: Outcome("skipped", str(fault)) for run in group}
             continue
-        yield from attempt.outcomes.items()
+        yield attempt.outcomes
         groups = [*([run] for run in attempt.doubted), *_regroup(group, attempt)]
         waiting.extendleft(reversed([again for again in groups if again]))
-
-
-def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) -> None:
-    runs = [run for run in workspace.job.runs if workspace.may_run(run)]
-    for run, outcome in execute(workspace, runs, make_instrument):
-        workspace.store_run(run, outcome)
 
 
 def _prime(workspace: Workspace, runs: list[Run]) -> dict[Run, Outcome]:
@@ -57,8 +82,10 @@ def _priming_of(workspace: Workspace, prime: Run) -> Outcome | None:
     return None if status == "timeout" and prime.timeout > timeout else Outcome(status, reason, log=log)
 
 
-def _with_retries(workspace: Workspace, group: list[Run], make_instrument: InstrumentFactory) -> Attempt:
-    attempt = launch(workspace, group, make_instrument)
+def _with_retries(
+    workspace: Workspace, group: list[Run], make_instrument: InstrumentFactory, onlooker: Onlooker | None
+) -> Attempt:
+    attempt = launch(workspace, group, make_instrument, onlooker)
     for _ in range(group[0].retries if len(group) == 1 else 0):
         if attempt.outcomes[group[0]].may_pass_again:
             attempt = launch(workspace, group, make_instrument)

@@ -123,4 +123,4 @@ class HostHooks:
             for stage in layout.RUN_STAGES
             for path in (self._root / layout.JOBS / stage).glob("*.pickle")
         )
-        return any(batch != job.batch and not (self._root / layout.raw_file(batch)).exists() for batch in others)
+        return any(batch != job.batch and not (self._root / layout.receipt(batch)).exists() for batch in others)

@@ -3,10 +3,10 @@
 import json
 import os
 import shlex
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from kernelsweep.config import marks
 from kernelsweep.errors import UnusableOutput
@@ -32,10 +32,15 @@ class Attempt:
     doubted: list[Run] = field(default_factory=list)
 
 
-def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: InstrumentFactory) -> Attempt:
+Onlooker = Callable[[dict[Run, Outcome]], None]
+
+
+def launch(
+    workspace: Workspace, runs: Sequence[Run], make_instrument: InstrumentFactory, onlooker: Onlooker | None = None
+) -> Attempt:
+    """`onlooker` is told now and then what the outcomes would be if the process ended there."""
     first = runs[0]
-    with tempfile.TemporaryDirectory(prefix="kernelsweep-", ignore_cleanup_errors=True) as temporary:
-        folder = Path(temporary)
+    with workspace.temporary_folder() as folder:
         instrument = make_instrument(runs, folder)
         instrument.scratch.mkdir()
         paths = workspace.paths(first.build, first.data)
@@ -53,6 +58,20 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         starts = folder / "starts"
         counter = ["sh", "-c", 'echo >> "$0"; exec "$@"', str(starts)] if first.prefix and launcher else []
         words = [marks.fill_marks(word, paths) for word in (*first.prefix, *counter, *launcher, *first.command)]
+
+        def interpret(finished: Finished, readings: dict[str, Any]) -> Attempt:
+            attempt = _interpret(runs, finished, instrument)
+            shown = shlex.join(map(marks.show_marks, (*first.prefix, *first.command)))
+            for outcome in attempt.outcomes.values():
+                outcome.evidence |= {"command": shown, **readings}
+                if outcome.status != "ok":
+                    outcome.log = describe(shlex.join(words), finished) + instrument.log()
+            return attempt
+
+        def glance(so_far: Finished) -> None:
+            if onlooker and not workspace.why_no_room():
+                onlooker(interpret(so_far, {}).outcomes)
+
         with watched(workspace, first) as readings:
             finished = run_process(
                 words,
@@ -60,7 +79,10 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
                 cwd=cwd,
                 env=working_folder.environment(workspace, first, cwd, paths) | instrument.env(),
                 shows_progress=_Progress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
+                glance=glance if onlooker and len(runs) > 1 and instrument.survives_a_crash else None,
             )
+        if no_room := workspace.why_no_room():
+            raise MachineFault(no_room)
         if starts.exists() and starts.stat().st_size > 1:
             return Attempt({run: Outcome("failed", _SEVERAL_STARTS.format(Path(launcher[0]).name)) for run in runs})
         try:
@@ -68,13 +90,7 @@ def launch(workspace: Workspace, runs: Sequence[Run], make_instrument: Instrumen
         except MachineFault as found:
             workspace.findings.note(str(found), "fault", instrument.set_up)
             raise
-        attempt = _interpret(runs, finished, instrument)
-    shown = shlex.join(map(marks.show_marks, (*first.prefix, *first.command)))
-    for outcome in attempt.outcomes.values():
-        outcome.evidence |= {"command": shown, **readings}
-        if outcome.status != "ok":
-            outcome.log = describe(shlex.join(words), finished) + instrument.log()
-    return attempt
+        return interpret(finished, readings)
 
 
 class _Progress:
@@ -83,12 +99,16 @@ class _Progress:
     def __init__(self, runs: Sequence[Run], repeats: bool) -> None:
         self._waiting = {cell_id(run) for run in runs}
         self._next_time = {*self._waiting} if repeats else set()
-        self._partial_line = b""
+        self._partial_line = bytearray()
 
     def __call__(self, piece: bytes) -> bool:
-        lines, _, self._partial_line = (self._partial_line + piece).rpartition(b"\n")
+        self._partial_line += piece
+        if b"\n" not in piece:
+            return False
+        lines, _, self._partial_line = self._partial_line.rpartition(b"\n")
         reported = read_reports(lines.decode(errors="replace"), self._waiting)
-        self._waiting = self._waiting - reported.keys() or self._next_time
+        self._waiting -= reported.keys()
+        self._waiting = self._waiting or {*self._next_time}
         return bool(reported)
 
 

@@ -8,6 +8,7 @@ from kernelsweep.store.work import Patterns
 from kernelsweep.tools.process import Finished
 
 _LOG_CHARACTERS = 8000
+_LAST_CHARACTERS = 1 << 20
 
 
 @dataclass
@@ -46,9 +47,11 @@ def judge(finished: Finished, patterns: Patterns, timeout: float, has_timing: bo
 
 
 def with_last_words(problem: str, finished: Finished) -> str:
-    lines = [line.strip() for line in (finished.stdout + "\n" + finished.stderr).splitlines()[-400:]]
+    # As lines, all of a flood would take gigabytes.
+    stdout, stderr = finished.stdout[-_LAST_CHARACTERS:], finished.stderr[-_LAST_CHARACTERS:]
+    lines = [line.strip() for line in f"{stdout}\n{stderr}".splitlines()[-400:]]
     errors = [line for line in lines if re.search(r"\berror\b:?|Error:|undefined reference", line)]
-    complaints = errors[:1] or finished.stderr.strip().splitlines()[-1:]
+    complaints = errors[:1] or stderr.strip().splitlines()[-1:]
     return f"{problem}: {complaints[0][:300]}" if complaints else problem
 
 

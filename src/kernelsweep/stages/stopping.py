@@ -1,7 +1,7 @@
 """How a sweep's jobs stop: at a signal, or when the sweep's own process is interrupted or dies.
 
 Snakemake would wait for running jobs, or leave them behind. So the sweep holds a lock, the lifeline, and the jobs on
-its host end when it lets go.
+its host end when it lets go. A cluster's jobs are cancelled by Snakemake, or else end once the next sweep starts.
 """
 
 import fcntl
@@ -10,8 +10,9 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
@@ -19,6 +20,7 @@ from kernelsweep.store import layout
 from kernelsweep.store.locks import try_lock
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POLL_SECONDS = 5
 
 
 class Lifeline:
@@ -40,15 +42,19 @@ class Lifeline:
         _handle_signals(handle)
 
 
-def stop_with_the_sweep(root: Path) -> None:
+def stop_with_the_sweep(root: Path, batch: str) -> None:
     """For a job. Unwinding kills the program being measured, which the default actions would leave on the GPU."""
     _handle_signals(_exit)
-    if not _lifeline(root).exists():
-        return
-    descriptor = os.open(_lifeline(root), os.O_RDONLY)
 
     def wait() -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        with suppress(FileNotFoundError), _lifeline(root).open("rb") as lifeline:
+            fcntl.flock(lifeline, fcntl.LOCK_SH)
+            return stop()
+        while (root / layout.job_file(batch)).exists():
+            time.sleep(_POLL_SECONDS)
+        return stop()
+
+    def stop() -> None:
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
     threading.Thread(target=wait, daemon=True).start()

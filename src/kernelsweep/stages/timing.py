@@ -1,6 +1,8 @@
 """Times arms in blocks: a fresh process for each, in an order that is drawn again for every block."""
 
+import math
 import random
+import time
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +18,9 @@ from kernelsweep.store.records import Record
 from kernelsweep.store.work import Comparison, Contest, Run, sharing_a_process
 
 WARM_UP = -1
+# A batch's comparisons are all in flight for ten blocks. Where a block takes longer than this, they take turns.
+_SECONDS_A_BLOCK = 60
+_FEWEST_CELLS = 32
 
 
 @dataclass(eq=False)
@@ -47,13 +52,32 @@ class Pair:
 
 def work(workspace: Workspace) -> None:
     for contest in workspace.job.contests:
-        Blocks(workspace, contest).run()
+        blocks = Blocks(workspace, _not_yet_settled(workspace, contest))
+        blocks.warm_up()
+        started = time.monotonic()
+        blocks.run(limit=1)
+        left, seconds = blocks.unfinished(), time.monotonic() - started
+        parts = min(math.ceil(seconds / _SECONDS_A_BLOCK), left.size // _FEWEST_CELLS)
+        for each in [Blocks(workspace, part) for part in left.divided(parts)] if parts > 1 else [blocks]:
+            each.run()
+
+
+def _not_yet_settled(workspace: Workspace, contest: Contest) -> Contest:
+    settled = workspace.settled
+    left = Contest(alone=[run for run in contest.alone if run.key not in settled])
+    for pair in contest.comparisons:
+        if pair.key not in settled and all(settled.get(arm.key, "ok") == "ok" for arm in (pair.cell, pair.baseline)):
+            left.comparisons.append(pair)
+    for key in {run.key for run in contest.runs} - {run.key for run in left.runs}:
+        workspace.pass_over(key)
+    return left
 
 
 class Blocks:
     def __init__(self, workspace: Workspace, contest: Contest) -> None:
         self._workspace = workspace
         self._seed = random.SystemRandom().getrandbits(48)
+        self._order, self._block = random.Random(self._seed), 0
         # Two tables, so that a cell whose key equals its baseline's is still an arm of its own.
         self._cells: dict[str, Arm] = {}
         self._baselines: dict[str, Arm] = {}
@@ -71,21 +95,26 @@ class Blocks:
             table[run.key] = Arm(run, stopped=not self._workspace.may_run(run))
         return table[run.key]
 
-    def run(self) -> None:
-        order = random.Random(self._seed)
+    def warm_up(self) -> None:
         # Arms without a time warm up first: if one fails again, its partner need not start at all.
         for wanted in (True, False):
             self._retire()
             for group in self._groups(wanted):
                 self._run_group(group, WARM_UP, 0)
-        block = 0
         self._retire()
-        while groups := self._groups():
-            order.shuffle(groups)
-            for position, group in enumerate(self._shuffled_inside(groups, order) if self._pairs else groups):
-                self._run_group(group, block, position)
-            block += 1
+
+    def run(self, limit: float = math.inf) -> None:
+        while self._block < limit and (groups := self._groups()):
+            self._order.shuffle(groups)
+            for position, group in enumerate(self._shuffled_inside(groups) if self._pairs else groups):
+                self._run_group(group, self._block, position)
+            self._block += 1
             self._retire()
+
+    def unfinished(self) -> Contest:
+        arms = [*self._cells.values(), *self._baselines.values()]
+        wanted = {arm.run.key: arm.run for arm in arms if arm.wanted and not arm.stopped}
+        return Contest([pair.comparison for pair in self._pairs], [*wanted.values()])
 
     def _groups(self, wanted: bool | None = None) -> list[dict[Run, Arm]]:
         """The arms that still run, by process. A baseline never shares one with the cells that it judges."""
@@ -95,9 +124,9 @@ class Blocks:
             groups += [{run: table[run.key] for run in group} for group in sharing_a_process(active)]
         return groups
 
-    def _shuffled_inside(self, groups: list[dict[Run, Arm]], order: random.Random) -> list[dict[Run, Arm]]:
+    def _shuffled_inside(self, groups: list[dict[Run, Arm]]) -> list[dict[Run, Arm]]:
         """A batch's cells are affected by those before them. Each takes its baseline's turn, to be affected alike."""
-        draws = {key: order.random() for key in (*self._baselines, *self._cells)}
+        draws = {key: self._order.random() for key in (*self._baselines, *self._cells)}
         baseline_of = {pair.cell: pair.baseline for pair in self._pairs}
 
         def turn(arm: Arm) -> tuple[float, float]:

@@ -1,42 +1,50 @@
 """A worker's view of its job: the device, the builds, what may run, and where results go."""
 
 import os
+import shutil
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import count
 from pathlib import Path
 
 from kernelsweep import __version__
 from kernelsweep.config import marks
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.stages.findings import Findings
-from kernelsweep.stages.outcome import MachineFault, Outcome
+from kernelsweep.stages.outcome import Outcome
+from kernelsweep.stages.tracer_library import planned_tracer, tracer_for_this_node
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.journal import Journal
-from kernelsweep.store.records import Record, encode, joint_versions, read_records
+from kernelsweep.store.records import RawFile, Record, encode, joint_versions
+from kernelsweep.store.tallies import Tally
 from kernelsweep.store.work import Build, Cache, Data, Files, Job, Run
 from kernelsweep.tools.digests import FileDigests, digest_value
+from kernelsweep.tools.disk import why_no_room
 from kernelsweep.tools.nvml import Device
 from kernelsweep.tools.versions import cpu_model, measuring_versions, versions_of
 
 
 class Workspace:
-    def __init__(self, root: Path, job: Job, devices: list[Device]) -> None:
+    def __init__(self, root: Path, job: Job, devices: list[Device], temporary: Path) -> None:
         self.root = root
         self.job = job
         self._devices = devices
+        self._temporary, self._numbers = temporary, count()
+        self.folder = cache(self._folder_of)
+        self._built_with = cache(lambda build: self.folder(build).built_with())
         self._digests = FileDigests(root / layout.DIGESTS)
         self.findings = Findings(root)
         self._journal = Journal(root / layout.raw_file(job.batch))
-        self._created_ns = job.not_before_ns
-        self._passed_checks = {
-            record.key
-            for batch in job.after
-            if batch.startswith("check/")
-            for record in read_records(root / layout.raw_file(batch))
-            if record.status == "ok"
-        }
+        self._tally = Tally(root, job.batch)
+        self._created_ns = max([job.not_before_ns, *(record.created_ns for record in self._journal.earlier)])
+        # What an earlier start of this job has settled.
+        self.settled = {key: s for key, s in _newest(self._journal.earlier).items() if s != "failed"}
+        checks = _newest(record for batch in job.checked_in for record in RawFile.of(root, batch).outlines())
+        self._passed_checks = {key for key, status in checks.items() if status == "ok"}
         self._origin = {"host": socket.gethostname(), "cpu": cpu_model(), "kernelsweep": __version__}
         if job.commit:
             self._origin["commit"] = job.commit
@@ -44,8 +52,19 @@ class Workspace:
     def devices_of(self, run: Run) -> list[Device]:
         return self._devices[: run.gpu_count]
 
-    def folder(self, build: Build) -> BuildFolder:
+    def _folder_of(self, build: Build) -> BuildFolder:
         return BuildFolder(self.root, build.key)
+
+    @contextmanager
+    def temporary_folder(self) -> Iterator[Path]:
+        (folder := self._temporary / str(next(self._numbers))).mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def why_no_room(self) -> str | None:
+        return why_no_room(self._temporary, self.root / layout.RAW)
 
     def paths(self, build: Build | None, data: Data | None) -> dict[str, str]:
         paths = {marks.ROOT: str(self.root), marks.HARNESS: str(INCLUDE_FOLDER)}
@@ -60,23 +79,18 @@ class Workspace:
         versions = versions_of(cache.tools) | {"gpu": "".join(device.name for device in self.devices_of(run)[:1])}
         folder = self.root / layout.CACHES / digest_value([cache.key, sorted(versions.items())])
         folder.mkdir(parents=True, exist_ok=True)
+        # For `kernelsweep gc`, which cannot know every machine's versions.
+        folder.with_suffix(f".{cache.key}").touch()
         return folder
 
     def tracer_library(self) -> Path:
-        if not self.job.tracer or self.folder(self.job.tracer).built_with() is None:
-            raise MachineFault("the CUPTI tracer did not build here. See results/logs/build/")
-        return self.folder(self.job.tracer).out
+        return tracer_for_this_node(self.root) if self.job.is_remote else planned_tracer(self.root, self.job.tracer)
 
     def may_run(self, run: Run) -> bool:
         """False where the build or check went wrong, which their own records explain."""
         gate = self.job.gates.get(run.key)
-        if gate is not None and not gate & self._passed_checks:
-            return False
-        if any(self.folder(build).built_with() is None for build in run.builds):
-            return False
-        if run.gpu and not self._devices:
-            lacks = f"fewer than {self.job.gpu_count}" if self.job.gpu_count > 1 else "no"
-            self.skip(run.key, f"the job ran on {self._origin['host']}, which has {lacks} {run.gpu.label} GPU")
+        if (gate is not None and not gate & self._passed_checks) or None in map(self._built_with, run.builds):
+            self.pass_over(run.key)
             return False
         return self.is_unchanged(run.key, _inputs_of(run))
 
@@ -91,9 +105,15 @@ class Workspace:
                     return False
         return True
 
-    def store_run(self, run: Run, outcome: Outcome) -> None:
+    def store_run(self, run: Run, outcome: Outcome, is_final: bool = True) -> None:
         record = Record(run.key, outcome.status, outcome.reason, evidence=outcome.evidence, log=outcome.log)
         self.store_measurement(record, [run])
+        if is_final:
+            self._tally.count(run.key, outcome.status)
+
+    def store_build(self, record: Record) -> None:
+        self._store(record)
+        self._tally.count(record.key, record.status)
 
     def store_measurement(self, record: Record, runs: list[Run]) -> None:
         if record.status == "skipped":
@@ -104,13 +124,13 @@ class Workspace:
             if devices := self.devices_of(runs[0]):
                 record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
                 record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
-            self.store(record)
+            self._store(record)
 
     def _versions_of(self, run: Run) -> dict[str, str]:
-        built_with = (run.build and self.folder(run.build).built_with()) or {}
+        built_with = (run.build and self._built_with(run.build)) or {}
         return built_with | measuring_versions(run, self._devices)
 
-    def store(self, record: Record) -> None:
+    def _store(self, record: Record) -> None:
         self._created_ns = record.created_ns = max(time.time_ns(), self._created_ns + 1)
         record.origin |= self._origin
         self._journal.append(record)
@@ -123,9 +143,23 @@ class Workspace:
         with notices.open("ab") as file:
             file.write(encode(Record(key, "skipped", reason)))
         print(f"{key} skipped {reason}", flush=True)
+        self.pass_over(key)
+
+    def skip_all(self, reason: str) -> None:
+        for key in {run.key for run in self.job.all_runs}:
+            self.skip(key, reason)
+
+    def pass_over(self, key: str) -> None:
+        self._tally.count(key, None)
 
     def finish(self) -> None:
         self._journal.finish()
+        (self.root / layout.receipt(self.job.batch)).touch()
+
+
+def _newest(records: Iterable[Record]) -> dict[str, str]:
+    """Each key's status, from records in the order of their writing."""
+    return {record.key: record.status for record in records}
 
 
 def _inputs_of(run: Run) -> list[Files]:

@@ -6,7 +6,7 @@ Larsson and Koolen, arXiv:2009.03167). The values that are not rejected form the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from statistics import median
@@ -95,11 +95,18 @@ def fewest_blocks(alpha: float) -> int:
 
 
 def is_settled(
-    blocks: dict[str, list[list[float]]], alpha: float, margin: float, max_blocks: int, gate_alpha: float | None = None
+    blocks: dict[str, list[list[float]]],
+    alpha: float,
+    margin: float,
+    max_blocks: int,
+    gate_alpha: float | None = None,
+    *,
+    verdicts: Mapping[str, str] = {},
 ) -> bool:
     """Whether every case has a verdict, or has used up its blocks. Under a gate, `slower` needs more evidence."""
-    for times, baseline_times in blocks.values():
-        if len(times) >= max_blocks:
+    decisive = ("faster", "same") if gate_alpha else ("faster", "same", "slower")
+    for case, (times, baseline_times) in blocks.items():
+        if len(times) >= max_blocks or verdicts.get(case) in decisive:
             continue
         test = PairedTest(times, baseline_times, alpha)
         if (test.gate_verdict(margin, gate_alpha, len(blocks)) if gate_alpha else test.verdict(margin)) == "unclear":

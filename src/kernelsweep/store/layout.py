@@ -9,41 +9,73 @@ BUILDS = RESULTS / "builds"
 CACHES = RESULTS / "caches"
 PARTS = RESULTS / "parts"
 WORK = RESULTS / "work"
-CELL_LOGS = RESULTS / "logs" / "cells"
+LOGS = RESULTS / "logs"
+CELL_LOGS = LOGS / "cells"
 SUMMARY = RESULTS / "summary.parquet"
 ACTIVITIES = RESULTS / "activities.parquet"
 OVERVIEW = RESULTS / "summary.txt"
 MANIFEST = WORK / "plan.json"
 BATCHES_IN_USE = WORK / "batches.json"
+PARTS_IN_USE = WORK / "parts.json"
+LAST_RUN = WORK / "config.json"
+COVERED_FILES = WORK / "covered.json"
+DIGESTS = WORK / "digests.json"
+VERDICTS = WORK / "verdicts.json"
 JOBS = WORK / "jobs"
+JOB_SIZES = JOBS / "sizes.json"
 NOTICES = WORK / "notices"
 HOOKS = WORK / "hooks"
 REVISIONS = WORK / "revisions"
-CONFIG_IN_USE = WORK / "config.json"
-DIGESTS = WORK / "digests.json"
 LOCK = WORK / "lock"
 BUILD_LOCK = WORK / "build.lock"
 
 STAGES = ("build", "check", "timing", "profile", "trace")
 RUN_STAGES = STAGES[1:]
+# The statuses that somebody should look into.
+FAULTS = ("wrong", "failed", "timeout")
 
 
 # A batch is named "<stage>/<unique name>".
+def stage_of(batch: str) -> str:
+    return batch.partition("/")[0]
+
+
 def raw_file(batch: str) -> Path:
     return RAW / f"{batch}.jsonl"
+
+
+def journal_file(batch: str) -> Path:
+    return RAW / f"{batch}.journal"
 
 
 def job_file(batch: str) -> Path:
     return JOBS / f"{batch}.pickle"
 
 
+def tally_file(batch: str) -> Path:
+    return JOBS / f"{batch}.tally"
+
+
+def receipt(batch: str) -> Path:
+    return JOBS / f"{batch}.done"
+
+
+def job_log(batch: str) -> Path:
+    return LOGS / f"{batch}.log"
+
+
 def notice_file(batch: str) -> Path:
     return NOTICES / f"{batch}.jsonl"
 
 
-def records_part(batch: str) -> Path:
-    return PARTS / f"{batch}.records.parquet"
+# The signature stands for the batch's records, so a raw file that was copied in two goes gets new parts.
+def records_part(batch: str, signature: str) -> Path:
+    return PARTS / f"{batch}.{signature}.records.parquet"
 
 
-def details_part(batch: str) -> Path:
-    return PARTS / f"{batch}.details.parquet"
+def details_part(batch: str, signature: str) -> Path:
+    return PARTS / f"{batch}.{signature}.details.parquet"
+
+
+def has_parts(root: Path, batch: str, signature: str) -> bool:
+    return all((root / part(batch, signature)).exists() for part in (records_part, details_part))

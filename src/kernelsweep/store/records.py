@@ -1,19 +1,25 @@
 """The stored format: one JSON line for each result, with a checksum and the format's version."""
 
+import codecs
 import json
-import re
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Self
 
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.store import layout
 
-FORMAT = 1
+FORMAT = 2
+# Raise it when the Parquet parts gain something, so that they are made again.
+_PARTS_VERSION = 1
 
-_LINE = re.compile(rb'\{"crc":"([0-9a-f]{8})",(.*\})', re.DOTALL)
+_CHECKSUM = b'{"crc":"%08x",'
+_BODY = len(_CHECKSUM % 0)
+_encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_decode_json = json.JSONDecoder().raw_decode
 
 
 @dataclass
@@ -39,6 +45,8 @@ _FIELDS = {entry.name for entry in fields(Record)}
 
 def any_differs(recorded: Mapping[str, str], current: Mapping[str, str]) -> bool:
     """Compares the versions of the tools that both know."""
+    if recorded.items() >= current.items():
+        return False
     return any(recorded.get(name, version) != version for name, version in current.items())
 
 
@@ -53,24 +61,71 @@ def baselines_versions(joint: Mapping[str, str]) -> dict[str, str]:
 
 
 def encode(record: Record) -> bytes:
-    body = json.dumps({"format": FORMAT, **vars(record)}, separators=(",", ":"), allow_nan=False).encode()[1:]
-    return b'{"crc":"%08x",%s\n' % (zlib.crc32(body), body)
+    body = _encode_json({"format": FORMAT, **vars(record)}).encode()[1:]
+    return _CHECKSUM % zlib.crc32(body) + body + b"\n"
+
+
+class RawFile:
+    """A batch's records. A damaged one is reported, and its cell then counts as not measured."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged = 0
+        self._checksum = _PARTS_VERSION
+
+    @classmethod
+    def of(cls, root: Path, batch: str) -> Self:
+        """Its journal, while its job runs."""
+        journal, finished = root / layout.journal_file(batch), root / layout.raw_file(batch)
+        return cls(journal if journal.exists() and not finished.exists() else finished)
+
+    @property
+    def signature(self) -> str:
+        """Of the intact records that have been read."""
+        return f"{self._checksum:08x}"
+
+    def lines(self) -> Iterator[bytes]:
+        """The intact ones, without their line ends."""
+        with self._open() as lines:
+            for number, written in enumerate(lines, 1):
+                line = written.strip().removeprefix(codecs.BOM_UTF8)
+                if line[:_BODY] == _CHECKSUM % zlib.crc32(line[_BODY:]):
+                    self._checksum = zlib.crc32(line[:_BODY], self._checksum)
+                    yield line
+                elif line and (written.endswith(b"\n") or self.path.suffix != ".journal"):
+                    self.damaged += 1
+                    remedy = "It is measured again, and `kernelsweep gc --delete` removes it"
+                    print(f"{self.path}:{number}: this record is damaged and is not used. {remedy}.", file=sys.stderr)
+
+    def records(self) -> Iterator[Record]:
+        return map(self.decode, self.lines())
+
+    def outlines(self) -> Iterator[Record]:
+        """The records without their evidence and log, which are most of the file."""
+        return map(self.outline, self.lines())
+
+    def outline(self, line: bytes) -> Record:
+        # A text's quotes are escaped and no other mapping holds a mapping, so this can only be the field.
+        end = line.find(b',"evidence":{')
+        return self.decode(line if end < 0 else line[:end] + b"}")
+
+    def decode(self, line: bytes) -> Record:
+        content = _decode_json(line.decode())[0]
+        if (version := content.pop("format")) > FORMAT:
+            raise KernelsweepError(
+                f"{self.path} has store format {version}, and this version reads up to {FORMAT}. Upgrade kernelsweep."
+            )
+        for name in content.keys() - _FIELDS:
+            del content[name]
+        return Record(**content)
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb", buffering=1 << 20)
+        except FileNotFoundError:
+            # A journal's job has just ended.
+            return self.path.with_suffix(".jsonl").open("rb")
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    """Yields the intact records. A damaged one is reported, and its cell then counts as not measured."""
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            match = _LINE.fullmatch(line.strip().removeprefix(b"\xef\xbb\xbf"))
-            if not match or int(match[1], 16) != zlib.crc32(match[2]):
-                print(f"{path}:{number}: this record is damaged and is not used.", file=sys.stderr)
-                continue
-            content = json.loads(b"{" + match[2])
-            if content["format"] > FORMAT:
-                raise KernelsweepError(
-                    f"{path} has store format {content['format']}, and this version reads up to {FORMAT}. "
-                    "Upgrade kernelsweep."
-                )
-            yield Record(**{name: value for name, value in content.items() if name in _FIELDS})
+    return RawFile(path).records()

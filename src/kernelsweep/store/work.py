@@ -5,10 +5,16 @@ import pickle
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernelsweep.config.scalars import Scalar
+from kernelsweep.grouping import grouped, in_parts
+from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
+
+CELLS_PER_PROCESS = 1000
 
 
 class Tool(NamedTuple):
@@ -26,6 +32,7 @@ class GpuModel:
     label: str | None
     pattern: str
     arch: str | None
+    is_declared: bool = False
 
     def matches(self, name: str) -> bool:
         # Whole words only: A10 is not an A100, and H200 is not a GH200.
@@ -118,11 +125,11 @@ class Patterns(NamedTuple):
     unsupported: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, which would take five times as long to make.
+@dataclass(eq=False, slots=True)
 class Run:
     """One stage of one cell."""
 
-    key: str
     stage: str
     prefix: tuple[str, ...]
     command: tuple[str, ...]
@@ -137,17 +144,18 @@ class Run:
     # 0 on the host.
     gpu_count: int
     build: Build | None
-    data: Data | None
     files: Files
     tools: tuple[Tool, ...]
+    cache: Cache | None
+    # The path or name that profile.ncu gives.
+    ncu: str | None
+    key: str
+    data: Data | None
     # Both None outside a batch. Batch cells with the same `process` may share one.
     params: dict[str, Any] | None
     process: str | None
     # What must have run once in this sweep before the cell is measured.
     prime: "Run | None" = None
-    cache: Cache | None = None
-    # The path or name that profile.ncu gives.
-    ncu: str | None = None
 
     @property
     def builds(self) -> list[Build]:
@@ -165,10 +173,7 @@ def is_read_from_output(options: dict[str, Any]) -> bool:
 
 
 def sharing_a_process(runs: Iterable[Run]) -> list[list[Run]]:
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.process or run.key, []).append(run)
-    return list(groups.values())
+    return [*grouped(runs, lambda run: run.process or run.key).values()]
 
 
 class Criterion(NamedTuple):
@@ -198,6 +203,24 @@ class Contest:
     def runs(self) -> list[Run]:
         return [run for pair in self.comparisons for run in (pair.cell, pair.baseline)] + self.alone
 
+    @property
+    def size(self) -> int:
+        return len(self.comparisons) or len(self.alone)
+
+    @classmethod
+    def of(cls, comparisons: list[Comparison], unplaced: dict[str, Run]) -> "Contest":
+        """Takes its arms out of `unplaced`, the runs that need a time in any case."""
+        contest = cls(comparisons)
+        contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
+        return contest
+
+    def divided(self, parts: int) -> list["Contest"]:
+        """Never between the cells of one baseline, which would then be timed twice."""
+        groups = [*grouped(self.comparisons, lambda comparison: comparison.baseline.key).values()]
+        unplaced = {run.key: run for run in self.alone}
+        compared = [Contest.of([*chain(*share)], unplaced) for share in in_parts(groups, parts)]
+        return compared + [Contest(alone=share) for share in in_parts([*unplaced.values()], parts)]
+
 
 class Hooks(NamedTuple):
     before: str | None
@@ -222,6 +245,8 @@ class Job:
     tracer: Build | None = None
     # For a run's key, the checks still to be made, of which one must pass.
     gates: dict[str, set[str]] = field(default_factory=dict)
+    # The batches of those checks.
+    checked_in: list[str] = field(default_factory=list)
     # New records are dated after this, so that they win even over a machine whose clock is ahead.
     not_before_ns: int = 0
     commit: str | None = None
@@ -229,10 +254,17 @@ class Job:
     quiet: Quiet = field(default_factory=Quiet)
     # The user's own values of the variables that Snakemake overwrites in a job. None means unset.
     thread_limits: dict[str, str | None] = field(default_factory=dict)
+    # Whether a cluster runs it, on a machine that the planner has not seen.
+    is_remote: bool = False
+    resources: dict[str, Scalar] = field(default_factory=dict)
 
     @property
     def stage(self) -> str:
-        return self.batch.partition("/")[0]
+        return layout.stage_of(self.batch)
+
+    @property
+    def size(self) -> int:
+        return len(self.builds) or len({run.key for run in self.all_runs})
 
     @property
     def sweep(self) -> str:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from kernelsweep.tools.process import run_process
 
+NO_CUPTI = "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
+
 
 class Cupti(NamedTuple):
     include_folders: tuple[Path, ...]

@@ -4,16 +4,30 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from kernelsweep.store.atomic import write_atomically
 
 # File systems round timestamps, so a file this fresh could change again and keep its own.
 _SETTLED_NS = 3_000_000_000
+_as_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def digest_value(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_as_json(value).encode()).hexdigest()[:32]
+
+
+class OpenDigest:
+    """The digest of a list that ends in a list, to which items are still to be added."""
+
+    __slots__ = ("_start",)
+
+    def __init__(self, start: Sequence[object]) -> None:
+        self._start = _as_json(start)[:-2]
+
+    def closed_with(self, *items: object) -> str:
+        return hashlib.sha256(f"{self._start}, {_as_json(items)[1:]}]".encode()).hexdigest()[:32]
 
 
 def digest_file(path: str) -> str:

@@ -13,11 +13,12 @@ import psutil
 from kernelsweep.formats.text import plain_text
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.tools.process import describe_exit
+from kernelsweep.tools.strays import MARK
 
 
 def run_hook(command: Sequence[str], cwd: Path, timeout: float, output: Path) -> str | None:
     """What went wrong, or None. Its stdout goes straight to the file, where a kill of ours cannot lose it."""
-    errors = output.with_suffix(".err")
+    errors, env = output.with_suffix(".err"), {name: value for name, value in os.environ.items() if name != MARK}
     # New files, since a service that the hook started last time may still write to the old ones.
     for path in (output, errors):
         path.unlink(missing_ok=True)
@@ -25,7 +26,13 @@ def run_hook(command: Sequence[str], cwd: Path, timeout: float, output: Path) ->
         try:
             # In a session of its own, a second Ctrl-C does not cut it short.
             process = psutil.Popen(
-                command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
             )
         except OSError as error:
             return f"could not start: {error.strerror}"

@@ -1,7 +1,7 @@
 """Runs one process to its end or its time limit, and leaves none of its children behind."""
 
 import os
-import selectors
+import select
 import signal
 import subprocess
 import threading
@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import psutil
-
 from kernelsweep.formats.text import plain_text
+from kernelsweep.tools import strays
 
 OUTPUT_LIMIT_BYTES = 64 << 20
+_GLANCE_SECONDS = 0.1
 
 
 @dataclass
@@ -34,8 +34,12 @@ def run_process(
     cwd: str | None = None,
     env: Mapping[str, str] | None = None,
     shows_progress: Callable[[bytes], bool] | None = None,
+    glance: Callable[[Finished], None] | None = None,
 ) -> Finished:
-    """The time limit starts again whenever `shows_progress` accepts a piece of the output."""
+    """The time limit starts again whenever `shows_progress` accepts a piece of the output.
+
+    `glance` is shown the output so far, soon after it has grown.
+    """
     started_ns = time.perf_counter_ns()
     try:
         process = subprocess.Popen(
@@ -65,13 +69,15 @@ def run_process(
     output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
     with process.stdout, process.stderr:
         try:
-            finished.timed_out = _collect(output, exited, timeout, shows_progress)
+            strays.note_running(process.pid)
+            finished.timed_out = _collect(output, exited, timeout, shows_progress, glance)
         finally:
             _kill_family(process)
             waiter.join()
             os.close(exited)
-        for descriptor, collected in output.items():
-            _drain(descriptor, collected)
+        # A pipe that is still open shows a child that has detached itself.
+        if not all([_drain(descriptor, collected) for descriptor, collected in output.items()]):  # noqa: C419
+            strays.kill_strays()
     finished.stdout, finished.stderr = map(plain_text, output.values())
     if sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
         finished.crash = f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB"
@@ -87,41 +93,54 @@ def output_of(command: Sequence[str], cwd: str | None = None) -> str | None:
 
 
 def _collect(
-    output: dict[int, bytearray], exited: int, timeout: float, shows_progress: Callable[[bytes], bool] | None
+    output: dict[int, bytearray],
+    exited: int,
+    timeout: float,
+    shows_progress: Callable[[bytes], bool] | None,
+    glance: Callable[[Finished], None] | None,
 ) -> bool:
     """Reads until the process exits or floods its output. Returns whether time ran out first."""
-    deadline = time.monotonic() + timeout
-    with selectors.DefaultSelector() as selector:
-        for descriptor in (*output, exited):
-            selector.register(descriptor, selectors.EVENT_READ)
-        while (left := deadline - time.monotonic()) > 0:
-            for ready, _ in selector.select(min(left, 3600)):
-                if ready.fd == exited or sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
-                    return False
-                if not (piece := os.read(ready.fd, 1 << 16)):
-                    selector.unregister(ready.fd)
-                output[ready.fd] += piece
-                if shows_progress and shows_progress(piece):
-                    deadline = time.monotonic() + timeout
+    deadline, next_glance, has_news = time.monotonic() + timeout, time.monotonic() + _GLANCE_SECONDS, False
+    poller = select.poll()
+    for descriptor in (*output, exited):
+        poller.register(descriptor, select.POLLIN)
+    while (now := time.monotonic()) < deadline:
+        if glance and has_news and now >= next_glance:
+            glance(Finished(*map(plain_text, output.values())))  # type: ignore[arg-type]
+            spent = time.monotonic() - now
+            # Each glance reads all the output again, and must not hold the program up or eat into its limit.
+            next_glance, has_news, deadline = now + max(_GLANCE_SECONDS, 10 * spent), False, deadline + spent
+        wake = min(deadline, next_glance) if glance and has_news else deadline
+        for ready, _ in poller.poll(1000 * min(max(0, wake - now), 3600)):
+            if ready == exited or sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
+                return False
+            if not (piece := os.read(ready, 1 << 16)):
+                poller.unregister(ready)
+            output[ready] += piece
+            has_news = True
+            if shows_progress and shows_progress(piece):
+                deadline = time.monotonic() + timeout
     return True
 
 
-def _drain(descriptor: int, collected: bytearray) -> None:
+def _drain(descriptor: int, collected: bytearray) -> bool:
+    """Returns whether the pipe's end was reached."""
     os.set_blocking(descriptor, False)
     with suppress(BlockingIOError):
-        while len(collected) <= OUTPUT_LIMIT_BYTES and (piece := os.read(descriptor, 1 << 16)):
+        while len(collected) <= OUTPUT_LIMIT_BYTES:
+            if not (piece := os.read(descriptor, 1 << 16)):
+                return True
             collected += piece
+    return False
 
 
 def _kill_family(process: "subprocess.Popen[bytes]") -> None:
     if process.returncode is None:
-        # ncu and MPI launchers start their programs in another process group.
-        with suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with suppress(psutil.Error):
-                    child.kill()
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+        strays.kill_descendants(process.pid)
+        strays.kill_group(process.pid)
+        strays.kill_strays()
+    strays.kill_group(process.pid)
+    strays.note_running(0)
 
 
 def describe_exit(code: int) -> str:

@@ -1,0 +1,38 @@
+"""Measures kernelsweep beside its peers: run.py [NAME ...]. docs/scale.md has the results, and what each one does."""
+
+import argparse
+import platform
+import tempfile
+from pathlib import Path
+
+import on_gpu
+import on_host
+
+from kernelsweep.tools.nvml import visible_devices
+from kernelsweep.tools.versions import cpu_model
+
+ON_HOST = {"stored": on_host.stored_cells, "trivial": on_host.trivial_cells, "plan": on_host.large_plan}
+ON_GPU = {"profile": on_gpu.profiles, "verdicts": on_gpu.verdicts, "trace": on_gpu.long_trace}
+
+
+def main() -> None:
+    benchmarks, gpus = ON_HOST | ON_GPU, visible_devices()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(benchmarks)}; default: all that can run"
+    )
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the projects and their logs there")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - benchmarks.keys():
+        parser.error(f"there is no benchmark '{min(unknown)}'")
+    hardware = [cpu_model(), f"Python {platform.python_version()}", *(f"{g.name}, driver {g.driver}" for g in gpus[:1])]
+    print("; ".join(hardware), end="\n\n")
+    print("| Work | kernelsweep | Beside | Result | Target | Met |\n|---|---|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory(prefix="kernelsweep-benchmarks-") as temporary:
+        for name in arguments.names or (benchmarks if gpus else ON_HOST):
+            for finding in benchmarks[name](Path(arguments.keep or temporary).absolute() / name):
+                print(f"| {' | '.join(finding[:-1])} | {'yes' if finding.is_met else '**no**'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""One line on a running sweep: cells done, failures so far, and time left."""
+
+from collections.abc import Sequence
+
+from kernelsweep.grouping import grouped
+from kernelsweep.store.tallies import JobProgress
+
+
+def progress_line(jobs: Sequence[JobProgress], now: float) -> str:
+    stages = grouped(jobs, lambda job: job.stage)
+    counts = [f"{stage} {sum(j.done for j in own):,}/{sum(j.size for j in own):,}" for stage, own in stages.items()]
+    return f"{', '.join(counts)} done; {sum(job.faulty for job in jobs):,} went wrong; {_time_left(stages, now)}"
+
+
+def _time_left(stages: dict[str, list[JobProgress]], now: float) -> str:
+    """Stages differ a hundredfold in cost, so each is judged by its own cells alone."""
+    left = {stage: _seconds_left(jobs, now) for stage, jobs in stages.items()}
+    running = sum(job.started is not None and not job.has_ended for jobs in stages.values() for job in jobs)
+    seconds = sum(filter(None, left.values())) / max(1, running)
+    unknown = [stage for stage, each in left.items() if each is None]
+    if not unknown:
+        return f"about {_duration(seconds)} left"
+    return f"about {_duration(seconds)} left before {unknown[0]}" if seconds else "time left not yet known"
+
+
+def _seconds_left(jobs: Sequence[JobProgress], now: float) -> float | None:
+    if not (cells_left := sum(job.size - job.done for job in jobs)):
+        return 0
+    if not (measured := sum(job.measured for job in jobs)):
+        return None
+    pace = sum(job.updated - job.started for job in jobs if job.started and job.measured) / measured
+    # A batch's cells finish together, so the time since the last did has already gone into the next.
+    unfinished = [job for job in jobs if job.started and not job.has_ended]
+    spent = sum(min(max(0, now - job.updated), pace * (job.size - job.done)) for job in unfinished)
+    return max(pace * cells_left - spent, pace)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

@@ -1,0 +1,71 @@
+"""The newest result for each key among some batches, and the last run's notices of what it skipped."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kernelsweep.analysis.parts import RECORD_COLUMNS, reduced_records
+from kernelsweep.store import layout
+from kernelsweep.store.records import RawFile, read_records
+from kernelsweep.store.verdicts import KnownVerdicts
+
+
+@dataclass(slots=True)
+class Result:
+    status: str
+    reason: str | None = None
+    key: str = ""
+    created_ns: int = 0
+    log: str | None = None
+    # Where its detailed rows are in its batch's part.
+    first_row: int = 0
+    rows: int = 0
+    figures: dict[str, Any] = field(default_factory=dict)
+    blocks: dict[str, list[list[float]]] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    origin: dict[str, str] = field(default_factory=dict)
+    batch: str = ""
+
+
+class Results:
+    def __init__(self, root: Path, batches: Mapping[str, str]) -> None:
+        """`batches` has each one's signature. One without a part is read from its raw file."""
+        found = (result for batch in batches.items() for result in _results_in(_records(root, *batch), batch[0]))
+        results = sorted(found, key=attrgetter("created_ns"))
+        self.newest = {result.key: result for result in results}
+        self.newest_good_build = {r.key: r for r in results if r.status == "ok" and r.batch.startswith("build/")}
+        self.notices = {notice.key: notice.reason for notice in _notices(root)}
+        self.verdicts = KnownVerdicts(root)
+
+
+def _records(root: Path, batch: str, signature: str) -> pa.Table:
+    with suppress(OSError, pa.ArrowException):
+        return pq.ParquetFile(root / layout.records_part(batch, signature)).read(use_threads=False)
+    rows = [row for row, _ in reduced_records(RawFile.of(root, batch), batch)]
+    return pa.Table.from_pylist(rows, pa.schema(RECORD_COLUMNS))
+
+
+def _results_in(records: pa.Table, batch: str) -> Iterator[Result]:
+    *plain, figures, blocks, machines = (records[name].to_pylist() for name in RECORD_COLUMNS)
+    columns = (*plain, _decoded(figures), _decoded(blocks), map(_shared, machines))
+    return (Result(*fields, *machine, batch) for *fields, machine in zip(*columns, strict=True))  # type: ignore[call-arg]
+
+
+def _decoded(texts: Iterable[str]) -> list[Any]:
+    values: list[Any] = json.loads(f"[{','.join(texts)}]")
+    return values
+
+
+_shared = cache(json.loads)
+
+
+def _notices(root: Path) -> Iterator[Any]:
+    return (notice for path in sorted((root / layout.NOTICES).glob("*/*.jsonl")) for notice in read_records(path))

@@ -1,0 +1,93 @@
+"""Takes the project folder over from the run before, and leaves the files that a sweep's jobs read."""
+
+import atexit
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.plan.manifest import covered_files
+from kernelsweep.plan.revisions import remove_unused
+from kernelsweep.plan.sweep import Sweep
+from kernelsweep.store import layout
+from kernelsweep.store.atomic import remove_partial_files, write_atomically
+from kernelsweep.store.journal import recover_journals
+from kernelsweep.store.locks import try_lock
+from kernelsweep.store.tallies import announce_jobs
+from kernelsweep.store.work import write_job
+from kernelsweep.tools.strays import clear_after_killed_jobs
+
+# A network file system may take a minute to show a cluster's jobs that their files are gone.
+_PATIENCE_SECONDS = 90
+
+
+def take_over(root: Path) -> None:
+    """Locks the project until this process ends, and keeps what a killed run had finished."""
+    (root / layout.WORK).mkdir(parents=True, exist_ok=True)
+    lock = os.open(root / layout.LOCK, os.O_RDWR | os.O_CREAT)
+    if not try_lock(lock):
+        who = os.read(lock, 200).decode(errors="replace")
+        remedy = "Wait for it, or stop it. `kernelsweep status` shows how far it is"
+        raise KernelsweepError(f"Another sweep is running in {root}{who and f' ({who})'}. {remedy}.")
+    os.ftruncate(lock, 0)
+    clear_jobs(root)
+    for folder in (
+        root / layout.RESULTS,
+        root / layout.WORK,
+        *root.glob(f"{layout.PARTS}/*"),
+        *root.glob(f"{layout.RAW}/*"),
+    ):
+        remove_partial_files(folder)
+    if alive := recover_journals(root):
+        print(f"kernelsweep: waiting for {alive} of the last run's jobs to stop", file=sys.stderr, flush=True)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while recover_journals(root) and time.monotonic() < deadline:
+            time.sleep(0.2)
+    clear_after_killed_jobs(root)
+    os.write(lock, f"process {os.getpid()} on {os.uname().nodename}".encode())
+
+
+def clear_jobs(root: Path) -> None:
+    shutil.rmtree(root / layout.JOBS, ignore_errors=True)
+
+
+def hand_over(sweep: Sweep, root: Path) -> Path:
+    """Writes the job files, and the plan file if it changed. Returns the plan file's path."""
+    sweep.digests.save()
+    remove_unused(root, sweep.revision_folders)
+    write_atomically(root / layout.LAST_RUN, json.dumps(sweep.request).encode())
+    # Not in the plan file: the list shrinks after a run, and that alone must not remake the summary.
+    write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored | dict.fromkeys(sweep.jobs)).encode())
+    for batch, job in sweep.jobs.items():
+        write_job(job, root / layout.job_file(batch))
+    announce_jobs(root, sweep.jobs.values())
+    if not _is_on_disk(sweep, root):
+        shutil.rmtree(root / layout.NOTICES, ignore_errors=True)
+        # Snakemake goes by mtime, and a copied file can be dated in the future.
+        (root / layout.PARTS_IN_USE).unlink(missing_ok=True)
+        write_atomically(root / layout.COVERED_FILES, json.dumps(covered_files(sweep.cells, root)).encode())
+        summary, earlier = root / layout.SUMMARY, time.time() - 2
+        if summary.exists() and summary.stat().st_mtime >= earlier:
+            os.utime(summary, (earlier, earlier))
+        write_atomically(root / layout.MANIFEST, sweep.manifest)
+    return layout.MANIFEST
+
+
+def preview(sweep: Sweep, root: Path) -> Path:
+    """For a dry run: a plan file that is new exactly when a real run's would be."""
+    if _is_on_disk(sweep, root):
+        return layout.MANIFEST
+    folder = tempfile.mkdtemp(prefix="kernelsweep-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    (path := Path(folder, layout.MANIFEST.name)).touch()
+    return path
+
+
+def _is_on_disk(sweep: Sweep, root: Path) -> bool:
+    path = root / layout.MANIFEST
+    is_parsed = all(layout.has_parts(root, *batch) for batch in sweep.stored.items())
+    return not sweep.jobs and is_parsed and path.exists() and path.read_bytes() == sweep.manifest

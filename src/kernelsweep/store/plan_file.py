@@ -1,0 +1,16 @@
+"""Reads the plan file, in which each cell refers to a kind for what it has in common with others."""
+
+import json
+from typing import Any
+
+
+def planned_cells(plan_file: bytes) -> list[dict[str, Any]]:
+    content, entries = json.loads(plan_file), []
+    for number, values, spellings, keys, compared in content["cells"]:
+        entry = dict(kind := content["kinds"][number])
+        entry["columns"], entry["spellings"] = dict(zip(kind["columns"], values, strict=True)), spellings
+        entry["runs"] = dict(zip(kind["runs"], keys, strict=True))
+        pairs = zip(kind["baselines"], compared, strict=True)
+        entry["baselines"] = [{**v, "row": row, "key": key, "has_equal_key": equal} for v, (row, key, equal) in pairs]
+        entries.append(entry)
+    return entries
