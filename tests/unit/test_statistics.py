@@ -2,9 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from kernelsweep.stats.location import interquartile_mean, union_length
+from kernelsweep.stats.intervals import union_by_call
+from kernelsweep.stats.location import interquartile_mean
 from kernelsweep.stats.sequential import PairedTest
 
 
@@ -17,7 +19,9 @@ def test_the_interquartile_mean_ignores_spikes():
 
 
 def test_a_union_counts_overlaps_once_and_gaps_never():
-    assert union_length([(20, 25), (0, 10), (5, 12), (6, 7)]) == 17
+    call, start, end = np.array([(0, 20, 25), (2, 1, 30), (0, 0, 10), (0, 5, 12), (0, 6, 7)]).T
+    activities = {"call": call, "start_ns": start, "end_ns": end}
+    assert union_by_call(activities, np.ones(5, bool), calls=3).tolist() == [17, 0, 29]
 
 
 @pytest.mark.parametrize(("speedup", "verdict"), [(2, "faster"), (0.5, "slower"), (1, "same")])

@@ -11,9 +11,11 @@ from kernelsweep.analysis.reductions import reduce_trace
 from kernelsweep.analysis.trace_figures import categories_from_tables
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.kernel_names import function_name
+from kernelsweep.formats.packed_calls import pack
 from kernelsweep.formats.trace_log import read_trace
 from kernelsweep.harness import TRACER_SOURCE
-from kernelsweep.stats.timeline import Timeline, traced_calls
+from kernelsweep.stats.timeline import Timeline
+from kernelsweep.stats.traced_calls import traced_calls
 from kernelsweep.store.work import Region
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.tracer import compile_command
@@ -24,10 +26,19 @@ def lines_of(mode):
     return (DATA / f"trace_{mode}.tsv").read_text().splitlines()
 
 
+def trace_of(lines, process=0):
+    return read_trace(["\n".join(lines).encode()], process)
+
+
 def reduced(region, *processes):
-    calls = traced_calls([Timeline(read_trace(lines, n), with_host=True) for n, lines in enumerate(processes)], region)
-    evidence = {"instances": calls, "calls_per_instance": region.calls, "processes": region.processes}
+    calls = traced_calls([Timeline(trace_of(lines, n), with_host=True) for n, lines in enumerate(processes)], region)
+    evidence = {"activities": pack(calls.in_order()), "calls_per_instance": region.calls, "processes": region.processes}
     return reduce_trace(evidence | {"has_api_calls": True, "has_unified_memory": True})
+
+
+def figures_and_rows(region, *processes):
+    found = reduced(region, *processes)
+    return found.figures, pa.concat_tables(found.tables).to_pylist()
 
 
 def figures(lines, region, processes=1):
@@ -100,7 +111,7 @@ def test_kernels_are_matched_by_their_bare_name(demangled):
 
 
 def test_a_call_holds_its_copies_api_calls_and_ranges():
-    found, rows = reduced(Region(nvtx="work"), lines_of("mixed"))
+    found, rows = figures_and_rows(Region(nvtx="work"), lines_of("mixed"))
     first = {(row["kind"], row["name"].partition("(")[0], row["bytes"]) for row in rows if row["call"] == 0}
     assert first >= {
         ("copy", "HtoD", 3000),
@@ -117,7 +128,7 @@ def test_a_call_holds_its_copies_api_calls_and_ranges():
 
 @pytest.mark.parametrize(("mode", "launches", "copied"), [("graph", 3, 4096), ("threads", 2, 0)])
 def test_work_of_a_graph_or_a_helper_thread_belongs_to_the_range(mode, launches, copied):
-    found, rows = reduced(Region(nvtx="work"), lines_of(mode))
+    found, rows = figures_and_rows(Region(nvtx="work"), lines_of(mode))
     assert (found["trace_launches"], found["trace_copy_bytes"]) == (launches, copied)
     assert found["trace_kernel_ns"] == pytest.approx(300_000, rel=0.02)
     assert {bool(row["graph"]) for row in rows if row["kind"] == "kernel"} == {mode == "graph"}
@@ -139,7 +150,7 @@ def test_of_processes_side_by_side_the_slowest_counts(region):
 
 def test_a_client_that_took_the_buffers_is_named_with_the_remedy():
     with pytest.raises(UnusableOutput, match="format: cupti-log"):
-        read_trace(lines_of("own_late"))
+        trace_of(lines_of("own_late"))
 
 
 def test_categories_take_the_first_match_and_their_exclusive_times_stack():
@@ -166,7 +177,9 @@ def test_unified_memory_records_are_decoded_and_go_to_the_call_by_time(tmp_path)
     subprocess.run([*(word for word in words if word != "-shared"), f"-I{TRACER_SOURCE.parent}"], check=True)
     lines = subprocess.check_output([tmp_path / "print"], text=True).splitlines()
     around = ["open\t900\t1\t7\twork", "runtime\t910\t920\t7\t0\t5\t0\t0\tcudaLaunchKernel_v7000", "close\t930\t1"]
-    found, rows = reduced(Region(nvtx="work"), [*around, "kernel\t1000\t2000\t1\t0\t5\t0\t0\tk", *lines, "end\t9000"])
+    found, rows = figures_and_rows(
+        Region(nvtx="work"), [*around, "kernel\t1000\t2000\t1\t0\t5\t0\t0\tk", *lines, "end\t9000"]
+    )
     assert [(row["name"], row["faults"]) for row in rows if row["kind"] == "fault"] == [("GPU", 3), ("CPU", 1)]
     assert (found["trace_migrated_bytes"], found["trace_page_faults"], found["trace_copy_ns"]) == (65536 + 4096, 4, 500)
     assert (found["trace_time_ns"], found["trace_sum_ns"]) == (1200, 1500)

@@ -1,64 +1,74 @@
 """A trace's activities as rows, as the figures of one call, and as time by category."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from kernelsweep.analysis.arrow_types import TEXT, WHOLE
-from kernelsweep.formats.activities import API_CALLS, GPU_WORK, Activity, activity_row
-from kernelsweep.stats.location import typical, union_length
-from kernelsweep.stats.timeline import Call, busy_ns, slowest_process
-
-Row = dict[str, Any]
-# Names with their patterns, in the order in which they are tried.
-Categories = Sequence[Sequence[str]]
+from kernelsweep.analysis.trace_categories import BUILT_IN, Categories, Categoriser, Row, typical_call
+from kernelsweep.formats.activities import GPU_WORK, KINDS, ON_HOST, WITH_BYTES
+from kernelsweep.formats.activity_columns import ABSENT, Array, Columns, is_of, joined, narrowed, take
+from kernelsweep.formats.packed_calls import stored_calls
+from kernelsweep.stats.intervals import of_slowest_process, starts_a_run, union_by_call
 
 ACTIVITY_COLUMNS: dict[str, Any] = {
     **{"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE},
     **dict.fromkeys(("stream", "bytes", "faults", "process", "thread", "device", "graph", "correlation"), WHOLE),
 }
-BUILT_IN = ("kernel", "copy", "memset", "allocation")
-# Otherwise a pattern for all further kernels would take the host's time too.
-_OF_API_CALLS = re.compile(r"\^(cuda|cu[A-Z])")
-_ALLOCATION = re.compile(
-    r"cuda(Malloc|Free|HostAlloc|Host(Unr|R)egister)"
-    r"|cu(Array(3D)?Create|ArrayDestroy"
-    r"|Mem(Alloc|Free|HostAlloc|Host(Unr|R)egister|Create|Release|Map|Unmap|Address|SetAccess))"
-)
+_SCHEMA = pa.schema(ACTIVITY_COLUMNS)
+_FOR_FIGURES = ("call", "kind", "start_ns", "end_ns", "amount", "process")
 
 
 def activity_tables(evidence: Row) -> Iterator[pa.Table]:
-    yield pa.Table.from_pylist(activity_rows(evidence), pa.schema(ACTIVITY_COLUMNS))
-
-
-def activity_rows(evidence: Row) -> list[Row]:
-    calls = _calls(evidence)
-    origin_ns = min(each.start_ns for call in calls for each in call if each.kind in GPU_WORK)
-    return [
-        {"call": number, **activity_row(activity, origin_ns)}
-        for number, call in enumerate(calls)
-        for activity in sorted(call, key=lambda activity: activity.start_ns)
-    ]
+    calls = stored_calls(evidence)
+    kinds, names = pa.array(KINDS, TEXT), pa.array(calls.names, TEXT)
+    for block in calls.blocks:
+        kind, lane, amount = block["kind"], block["lane"], block["amount"]
+        is_on_host, has_lane = is_of(kind, ON_HOST), lane != ABSENT
+        columns = {
+            "call": _whole(block["call"]),
+            "kind": kinds.take(_whole(kind)),
+            "name": names.take(_whole(block["name"])),
+            "start_ns": _whole(block["start_ns"]),
+            "duration_ns": _whole(block["end_ns"] - block["start_ns"]),
+            "stream": _whole(lane, has_lane & ~is_on_host),
+            "bytes": _whole(amount, is_of(kind, WITH_BYTES)),
+            "faults": _whole(amount, is_of(kind, ("fault",))),
+            "process": _whole(block["process"]),
+            "thread": _whole(lane, has_lane & is_on_host),
+            "device": _whole(block["device"], block["device"] != ABSENT),
+            "graph": _whole(block["graph"], block["graph"] != 0),
+            "correlation": _whole(block["correlation"], block["correlation"] != 0),
+        }
+        yield pa.Table.from_arrays([columns[name] for name in ACTIVITY_COLUMNS], schema=_SCHEMA)
 
 
 def trace_figures(evidence: Row) -> Row:
     per_instance, side_by_side = evidence["calls_per_instance"], evidence.get("processes", 1) > 1
-    whole = _calls(evidence)
-    calls = [*map(slowest_process, whole)] if side_by_side else whole
-    figures: Row = typical([{name: value / per_instance for name, value in _figures(call).items()} for call in calls])
+    stored, categoriser, parts = stored_calls(evidence), Categoriser(()), []
+    for block in stored.blocks:
+        category = categoriser.numbers(block["kind"], block["name"], stored.names)
+        counts = (category != ABSENT) | is_of(block["kind"], ("fault",))
+        parts.append(take({field: block[field] for field in _FOR_FIGURES} | {"category": category}, counts))
+    activities = joined(parts)
+    calls, is_work = int(activities["call"][-1]) + 1, is_of(activities["kind"], GPU_WORK)
+    processes = np.count_nonzero(np.bincount(activities["process"][is_work & (activities["call"] == 0)]))
+    if side_by_side:
+        # The first process that has any work wins a tie.
+        precedence = np.where(is_work, activities["process"].astype(np.int32), np.iinfo(np.int32).max)
+        activities = take(activities, of_slowest_process(activities, precedence))
+    figures: Row = _figures(activities, calls, per_instance)
     if not evidence.get("has_unified_memory"):
         figures |= {"trace_migrated_bytes": None, "trace_page_faults": None}
-    categories = category_rows(calls, per_instance, ())
+    categories = categoriser.rows(activities, calls, per_instance)
     times = dict.fromkeys(BUILT_IN, 0.0) | {row["category"]: row["time_ns"] for row in categories}
     return figures | {
         **{f"trace_{name}_ns": time_ns for name, time_ns in times.items()},
         **({} if evidence.get("has_api_calls") else {"trace_allocation_ns": None}),
-        "trace_processes": len({each.process for each in whole[0] if each.kind in GPU_WORK}),
-        "calls": len(calls) * per_instance,
+        "trace_processes": int(processes),
+        "calls": calls * per_instance,
         "categories": categories,
         "side_by_side": side_by_side,
     }
@@ -66,69 +76,48 @@ def trace_figures(evidence: Row) -> Row:
 
 def categories_from_tables(tables: Iterable[pa.Table], figures: Row, categories: Categories) -> list[Row]:
     """From the stored rows, so that new categories need no new measurement."""
-    by_call = defaultdict(list)
-    for row in (row for table in tables for row in table.to_pylist()):
-        start_ns, about = row["start_ns"], {"amount": row["bytes"] or 0, "process": row["process"] or 0}
-        by_call[row["call"]].append(
-            Activity(row["kind"], row["name"], start_ns, start_ns + row["duration_ns"], **about)
-        )
-    calls = [slowest_process(call) if figures.get("side_by_side") else call for call in by_call.values()]
-    return category_rows(calls, figures["calls"] // len(calls), categories)
+    categoriser = Categoriser(categories)
+    activities = joined([_categorised(table, categoriser) for table in tables if table.num_rows])
+    calls = int(activities["call"].max()) + 1
+    if figures.get("side_by_side"):
+        precedence = np.arange(len(activities["call"]), dtype=np.int32)
+        activities = take(activities, of_slowest_process(activities, precedence))
+    return categoriser.rows(activities, calls, figures["calls"] // calls)
 
 
-def category_rows(calls: Sequence[Call], per_instance: int, categories: Categories) -> list[Row]:
-    """A built-in category has a row only if it holds something."""
-
-    @cache
-    def category_of(kind: str, name: str) -> str | None:
-        matching = [(category, pattern) for category, pattern in categories if re.search(pattern, name)]
-        if kind in API_CALLS:
-            own = (category for category, pattern in matching if _OF_API_CALLS.match(pattern))
-            return next(own, "allocation" if _ALLOCATION.match(name) else None)
-        if kind not in GPU_WORK:
-            return None
-        return matching[0][0] if matching else "copy" if kind == "migration" else kind
-
-    own_names = [name for name, _ in categories]
-    instances: dict[str, list[Row]] = {name: [] for name in (*own_names, *BUILT_IN)}
-    for call in calls:
-        members = defaultdict(list)
-        for activity in call:
-            members[category_of(activity.kind, activity.name)].append(activity)
-        # A moment that several categories share goes to the first, so that the exclusive times can be stacked.
-        claimed: list[tuple[int, int]] = []
-        claimed_ns = 0
-        for name, figures in instances.items():
-            intervals = [(each.start_ns, each.end_ns) for each in members[name]]
-            claimed += intervals
-            exclusive_ns = union_length(claimed) - claimed_ns if intervals else 0
-            claimed_ns += exclusive_ns
-            found = {"time_ns": union_length(intervals), "exclusive_ns": exclusive_ns, "count": len(intervals)}
-            found |= {"sum_ns": sum(end - start for start, end in intervals), "bytes": _amount(members[name], GPU_WORK)}
-            figures.append({column: value / per_instance for column, value in found.items()})
-    return [
-        {"category": name, **typical(figures)}
-        for name, figures in instances.items()
-        if name in own_names or any(each["count"] for each in figures)
-    ]
+def _categorised(table: pa.Table, categoriser: Categoriser) -> Columns:
+    kinds, names = (table[name].combine_chunks().dictionary_encode() for name in ("kind", "name"))
+    kind = np.array([*map(KINDS.index, kinds.dictionary.to_pylist())], np.int8)[kinds.indices.to_numpy()]
+    category = categoriser.numbers(kind, names.indices.to_numpy(), names.dictionary.to_pylist())
+    call, start_ns, duration_ns = (table[name].to_numpy() for name in ("call", "start_ns", "duration_ns"))
+    amount, process = (narrowed(table[name].cast(WHOLE).fill_null(0).to_numpy()) for name in ("bytes", "process"))
+    columns = {"call": narrowed(call), "kind": kind, "start_ns": start_ns, "end_ns": start_ns + duration_ns}
+    # Of equally slow processes, the one with the call's first row wins, whatever that row is.
+    counts = (category != ABSENT) | starts_a_run(call) | starts_a_run(process)
+    return take(columns | {"amount": amount, "process": process, "category": category}, counts)
 
 
-def _calls(evidence: Row) -> list[Call]:
-    return [[Activity(*stored) for stored in instance] for instance in evidence["instances"]]
+def _figures(activities: Columns, calls: int, per_instance: int) -> dict[str, float]:
+    call, kind, start_ns, end_ns = (activities[field] for field in ("call", "kind", "start_ns", "end_ns"))
+    is_work = is_of(kind, GPU_WORK)
+    firsts = starts_a_run(call[is_work]).nonzero()[0]
 
+    def total(values: Array, kinds: tuple[str, ...]) -> Array:
+        return np.bincount(call, values * is_of(kind, kinds), calls)
 
-def _figures(call: Call) -> dict[str, int]:
-    work = [activity for activity in call if activity.kind in GPU_WORK]
-    return {
-        "trace_time_ns": busy_ns(work),
-        "trace_sum_ns": sum(each.end_ns - each.start_ns for each in work),
-        "trace_span_ns": max(each.end_ns for each in work) - min(each.start_ns for each in work),
-        "trace_launches": sum(each.kind == "kernel" for each in work),
-        "trace_copy_bytes": _amount(work, ("copy", "migration")),
-        "trace_migrated_bytes": _amount(work, ("migration",)),
-        "trace_page_faults": _amount(call, ("fault",)),
+    by_call = {
+        "trace_time_ns": union_by_call(activities, is_work, calls),
+        "trace_sum_ns": total(end_ns - start_ns, GPU_WORK),
+        "trace_span_ns": np.maximum.reduceat(end_ns[is_work], firsts) - start_ns[is_work][firsts],
+        "trace_launches": np.bincount(call, is_of(kind, ("kernel",)), calls),
+        "trace_copy_bytes": total(activities["amount"], ("copy", "migration")),
+        "trace_migrated_bytes": total(activities["amount"], ("migration",)),
+        "trace_page_faults": total(activities["amount"], ("fault",)),
     }
+    return {name: typical_call(values, per_instance) for name, values in by_call.items()}
 
 
-def _amount(activities: Iterable[Activity], kinds: Sequence[str]) -> int:
-    return sum(activity.amount for activity in activities if activity.kind in kinds)
+def _whole(values: Array, is_known: Array | None = None) -> pa.Array:
+    """Several times as fast as `pa.array` on a short column, and a sweep may have thousands of short traces."""
+    known = None if is_known is None else pa.py_buffer(np.packbits(is_known, bitorder="little"))
+    return pa.Array.from_buffers(WHOLE, len(values), [known, pa.py_buffer(np.ascontiguousarray(values, np.int64))])

@@ -1,18 +1,21 @@
 """What a trace holds, whether the tracer wrote it or the program's own CUPTI client."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 LAUNCHED = ("kernel", "copy", "memset")
 GPU_WORK = (*LAUNCHED, "migration")
 API_CALLS = ("runtime", "driver")
+UNIFIED = ("migration", "fault")
+ON_HOST = (*API_CALLS, "range")
+WITH_BYTES = ("copy", "memset", "migration")
+# Stored by number, so new kinds go last.
+KINDS = ("kernel", "copy", "memset", "migration", "fault", "runtime", "driver", "range")
 
 
 class Activity(NamedTuple):
-    """Stored as a list, so new fields go last."""
+    """A line of a CUPTI log. Records of format 1 hold these as lists, which may end early."""
 
     kind: str
     name: str
@@ -28,41 +31,23 @@ class Activity(NamedTuple):
     process: int = 0
 
 
-class Span(NamedTuple):
-    """An instance of a range on the host. With no thread, it holds what any thread launches."""
-
-    start_ns: int
-    end_ns: int
-    thread: int | None
-
-
-@dataclass
-class ProcessTrace:
-    activities: list[Activity] = field(default_factory=list)
-    ranges: dict[str, list[Span]] = field(default_factory=lambda: defaultdict(list))
-    profiled: list[Span] = field(default_factory=list)
-    # Whether a lack of migrations means that there were none.
-    watches_unified_memory: bool = False
-    may_have_own_client: bool = False
-
-
 @cache
 def api_name(callback: str) -> str:
     """CUPTI adds the version, as in `cudaMalloc_v3020`."""
     return re.sub(r"(_v[0-9]+|_pt[sd][sz])+$", "", callback)
 
 
-def activity_row(activity: Activity, origin_ns: int = 0) -> dict[str, Any]:
-    kind, is_on_host = activity.kind, activity.kind in (*API_CALLS, "range")
+def activity_row(activity: Activity) -> dict[str, Any]:
+    kind, is_on_host = activity.kind, activity.kind in ON_HOST
     return {
         "kind": kind,
         "name": activity.name,
-        "start_ns": activity.start_ns - origin_ns,
+        "start_ns": activity.start_ns,
         "duration_ns": activity.end_ns - activity.start_ns,
         "stream": None if is_on_host else activity.lane,
-        "bytes": activity.amount if kind in ("copy", "memset", "migration") else None,
+        "bytes": activity.amount if kind in WITH_BYTES else None,
         "faults": activity.amount if kind == "fault" else None,
-        "process": activity.process,
+        "process": None,
         "thread": activity.lane if is_on_host else None,
         "device": activity.device,
         "graph": activity.graph or None,

@@ -55,8 +55,8 @@ def read_any(text: str, name: str | None = None, unit: str | None = None, column
     if name not in ("gbench", "nvbench") and (crash := _CRASH.search(text)):
         raise UnusableOutput(f"the run crashed: {crash[0].strip()[:200]}")
     if name == "cupti-log":
-        activities = sorted(read_cupti_log(text).activities, key=lambda activity: activity.start_ns)
-        return _from_rows([activity_row(activity) | {"process": None} for activity in activities])
+        activities = sorted(read_cupti_log(text), key=lambda activity: activity.start_ns)
+        return _from_rows([*map(activity_row, activities)])
     try:
         return _samples(read_format(name or "csv", text, unit, columns), name)
     except NoTiming as problem:

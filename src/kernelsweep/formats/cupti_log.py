@@ -1,9 +1,10 @@
 """The text log of a program that has its own CUPTI client. docs/traces.md shows its lines."""
 
 import re
+from collections.abc import Iterator
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.activities import GPU_WORK, Activity, ProcessTrace, api_name
+from kernelsweep.formats.activities import GPU_WORK, Activity, api_name
 from kernelsweep.formats.text import lines_of
 
 _WORD = r"(?:(?:CONC(?:URRENT)?[ _])?KERNEL|RUNTIME|DRIVER|UVM MEMCPY|MEMCPY|MEMSET)"
@@ -28,20 +29,21 @@ def is_cupti_log(text: str) -> bool:
     return bool(_DROPPED.search(text)) or any(_RECORD.search(x) or _PART_OF_A_RECORD.search(x) for x in lines_of(text))
 
 
-def read_cupti_log(text: str) -> ProcessTrace:
+def read_cupti_log(text: str) -> Iterator[Activity]:
     if dropped := _DROPPED.search(text):
         raise UnusableOutput(f"CUPTI dropped {dropped[1]} records, so the log is incomplete. Give it larger buffers")
-    activities, lines = [], lines_of(text)
+    has_work, lines = False, lines_of(text)
     for number, line in enumerate(lines, 1):
         record = _RECORD.search(line)
         # A record before the name's end is two lines that ran together.
         if record and not _PART_OF_A_RECORD.search(line[: record.end("name")]):
-            activities += _activities(record, f"line {number}")
+            for activity in _activities(record, f"line {number}"):
+                has_work |= activity.kind in GPU_WORK
+                yield activity
         elif _PART_OF_A_RECORD.search(line) or (number == len(lines) and re.match(f"{_WORD} ", line)):
             raise UnusableOutput(f"the CUPTI log is cut off or damaged at line {number}: {line[:120]!r}")
-    if not any(activity.kind in GPU_WORK for activity in activities):
+    if not has_work:
         raise UnusableOutput("the CUPTI log has no kernel or copy. The program must flush CUPTI's buffers at its end")
-    return ProcessTrace(activities, watches_unified_memory=any(each.kind == "migration" for each in activities))
 
 
 def _activities(record: re.Match[str], where: str) -> list[Activity]:

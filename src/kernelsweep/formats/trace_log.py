@@ -2,80 +2,142 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.activities import API_CALLS, GPU_WORK, Activity, ProcessTrace, Span, api_name
+from kernelsweep.formats.activities import API_CALLS, GPU_WORK, KINDS, UNIFIED, api_name
+from kernelsweep.formats.activity_columns import ABSENT, Array, Columns, NameNumbers, compact, is_of, joined, take
+from kernelsweep.formats.process_trace import ProcessTrace
+from kernelsweep.formats.tabbed_lines import TabbedLines, whole_lines
 
 OWN_CLIENT = (
     "a process has room for one CUPTI client, and the program has its own. "
     "To read its log instead, set trace: {format: cupti-log}"
 )
-_ACTIVITIES = {*GPU_WORK, *API_CALLS, "fault"}
+_RANGE = KINDS.index("range")
+_WORDS = (*KINDS[:_RANGE], "open", "close")
+_OPEN, _CLOSE = _WORDS.index("open"), _WORDS.index("close")
+_NUMBERS = ("start_ns", "end_ns", "lane", "amount", "correlation", "device", "graph")
 
 
-def read_trace(lines: Iterable[str], process: int = 0) -> ProcessTrace:
-    trace = ProcessTrace()
-    opened: dict[str, tuple[int, int | None, str]] = {}
-    closed: dict[str, int] = {}
-    switches: list[tuple[int, bool]] = []
-    ended_ns = None
-    for line in lines:
+def read_trace(chunks: Iterable[bytes], process: int = 0) -> ProcessTrace:
+    names, notes = NameNumbers(), _Notes()
+    activities, opened, closed = [], [], []
+    for text in whole_lines(chunks):
+        word, fields = text.first_words(_WORDS), text.field_counts
+        is_read = np.zeros(len(word), bool)
+
+        lines = np.flatnonzero((word >= 0) & (word < _OPEN) & (fields > 8))
+        activities.append(_activities(text, lines, word[lines], names, is_read))
+        lines = np.flatnonzero((word == _OPEN) & (fields > 4))
+        found = _numbers(text, lines, ("start_ns", "marker", "lane"), is_read)
+        opened.append(compact(found | {"name": text.texts(lines, 4, names.__getitem__)}))
+        lines = np.flatnonzero((word == _CLOSE) & (fields > 2))
+        closed.append(compact(_numbers(text, lines, ("end_ns", "marker"), is_read)))
+
+        for number in np.flatnonzero(~is_read).tolist():
+            notes.read(text.line(number))
+    if notes.ended_ns is None:
+        raise UnusableOutput(
+            "the trace is cut off: a process ended without its exit handlers, as by _exit or Python's forked workers"
+        )
+    columns = joined([*activities, _ranges(joined(opened), joined(closed), notes.ended_ns)])
+    columns["process"] = np.full(len(columns["kind"]), process, np.min_scalar_type(~process))
+    profiled = _profiled_spans(notes.switches, notes.ended_ns)
+    return ProcessTrace(columns, names, profiled, notes.watches_unified_memory, notes.may_have_own_client)
+
+
+class _Notes:
+    """Reads the few lines that are about the trace itself, and says what is wrong with any other that it is given."""
+
+    def __init__(self) -> None:
+        self.switches: list[tuple[int, bool]] = []
+        self.ended_ns: int | None = None
+        self.watches_unified_memory = self.may_have_own_client = False
+
+    def read(self, line: str) -> None:
         kind, *fields = line.rstrip("\r\n").split("\t")
         try:
-            if kind in _ACTIVITIES:
-                trace.activities.append(_activity(kind, fields, process))
-            elif kind == "open":
-                opened[fields[1]] = (int(fields[0]), int(fields[2]), fields[3])
-            elif kind == "close":
-                closed[fields[1]] = int(fields[0])
-            elif kind == "profiler":
-                switches.append((int(fields[0]), fields[1] == "start"))
+            if kind == "profiler":
+                self.switches.append((_time(fields[0]), fields[1] == "start"))
             elif kind == "unified":
-                trace.watches_unified_memory = True
+                self.watches_unified_memory = True
             elif kind == "client":
-                trace.may_have_own_client = True
+                self.may_have_own_client = True
             elif kind == "displaced":
                 raise UnusableOutput(OWN_CLIENT)
             elif kind == "dropped":
                 raise UnusableOutput(f"CUPTI dropped {fields[0]} records, so the trace is incomplete")
             elif kind == "error":
-                raise UnusableOutput(OWN_CLIENT if trace.may_have_own_client else f"the tracer failed: {fields[0]}")
+                raise UnusableOutput(OWN_CLIENT if self.may_have_own_client else f"the tracer failed: {fields[0]}")
             elif kind == "end":
-                ended_ns = int(fields[0])
+                self.ended_ns = _time(fields[0])
+            elif kind in (*GPU_WORK, "fault") and _lacks_timestamps(fields):
+                raise UnusableOutput(f"CUPTI has no timestamps for {fields[7]}")
             elif line.strip():
                 raise ValueError(kind)
         except (ValueError, IndexError):
             raise UnusableOutput(f"the trace is cut off or damaged at {line[:40]!r}") from None
-    if ended_ns is None:
-        raise UnusableOutput(
-            "the trace is cut off: a process ended without its exit handlers, as by _exit or Python's forked workers"
-        )
-    for marker, (start, thread, name) in opened.items():
-        trace.ranges[name].append(Span(start, closed.get(marker, ended_ns), thread))
-    trace.profiled = _profiled_spans(switches, ended_ns)
-    return trace
 
 
-def tells_of_own_client(lines: Iterable[str]) -> bool:
-    return any(line in ("client\n", "displaced\n") for line in lines)
+def _time(field: str) -> int:
+    if not 0 <= int(field) < 2**63:
+        raise ValueError(field)
+    return int(field)
 
 
-def _activity(kind: str, fields: list[str], process: int) -> Activity:
-    (start, end, lane, amount, correlation, device, graph), name = map(int, fields[:7]), fields[7]
-    if kind in API_CALLS:
-        # A call that was still running at the exit has no end.
-        return Activity(kind, api_name(name), start, max(start, end), lane, 0, correlation, process=process)
-    if not 0 < start <= end:
-        raise UnusableOutput(f"CUPTI has no timestamps for {name}")
-    stream = None if kind in ("migration", "fault") else lane
-    return Activity(kind, name, start, end, stream, amount, correlation, device, graph, process)
+def _lacks_timestamps(fields: list[str]) -> bool:
+    start, end, *_ = map(int, fields[:7])
+    return not 0 < start <= end
 
 
-def _profiled_spans(switches: list[tuple[int, bool]], ended_ns: int) -> list[Span]:
+def _numbers(text: TabbedLines, lines: Array, fields: tuple[str, ...], is_read: Array) -> Columns:
+    """Notes in `is_read` which of the lines are sound."""
+    columns = {field: text.numbers(lines, place) for place, field in enumerate(fields, 1)}
+    is_read[lines] = np.all([column >= 0 for column in columns.values()], axis=0)
+    return columns
+
+
+def _activities(text: TabbedLines, lines: Array, kind: Array, names: NameNumbers, is_read: Array) -> Columns:
+    columns, is_call = _numbers(text, lines, _NUMBERS, is_read), is_of(kind, API_CALLS)
+    start, end = columns["start_ns"], columns["end_ns"]
+    is_read[lines] &= is_call | ((start > 0) & (start <= end))
+    # A call that was still running at the exit has no end.
+    np.maximum(start, end, out=end)
+    for field, value in (("amount", 0), ("device", ABSENT), ("graph", 0)):
+        columns[field][is_call] = value
+    columns["lane"][is_of(kind, UNIFIED)] = ABSENT
+    name = np.empty(len(lines), np.int32)
+    name[is_call] = text.texts(lines[is_call], 8, lambda callback: names[api_name(callback)])
+    name[~is_call] = text.texts(lines[~is_call], 8, names.__getitem__)
+    return compact({"kind": kind, "name": name, **columns})
+
+
+def _ranges(opened: Columns, closed: Columns, ended_ns: int) -> Columns:
+    """Of the lines with one marker the last counts. The ranges come name by name, as each name first opened."""
+    first = np.unique(opened["marker"], return_index=True)[1]
+    ranges = take(opened, _last_of_each(opened["marker"])[np.argsort(first)])
+    closed = take(closed, _last_of_each(closed["marker"]))
+    marker = ranges.pop("marker")
+    at = np.searchsorted(closed["marker"], marker)
+    is_closed = np.append(closed["marker"], ABSENT)[at] == marker
+    ranges["end_ns"] = np.where(is_closed, np.append(closed["end_ns"], 0)[at], ended_ns)
+    _, first, name = np.unique(ranges["name"], return_index=True, return_inverse=True)
+    same = {"kind": _RANGE, "amount": 0, "correlation": 0, "device": ABSENT, "graph": 0}
+    in_order = take(ranges, np.argsort(first[name], kind="stable"))
+    return in_order | {field: np.full(len(name), value, np.int8) for field, value in same.items()}
+
+
+def _last_of_each(markers: Array) -> Array:
+    return len(markers) - 1 - np.unique(markers[::-1], return_index=True)[1]
+
+
+def _profiled_spans(switches: list[tuple[int, bool]], ended_ns: int) -> list[tuple[int, int]]:
     spans, started = [], None
     for time_ns, starts in [*sorted(switches), (ended_ns, False)]:
         if starts and started is None:
             started = time_ns
         elif not starts and started is not None:
-            spans.append(Span(started, time_ns, None))
+            spans.append((started, time_ns))
             started = None
     return spans

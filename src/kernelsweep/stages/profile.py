@@ -24,7 +24,7 @@ from kernelsweep.stages.profile_metrics import asked_metrics, kept_metrics, meas
 from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.profiled_calls import Window, profiled_calls
-from kernelsweep.stats.timeline import instances_by_process
+from kernelsweep.stats.traced_calls import instances_by_process
 from kernelsweep.store import layout
 from kernelsweep.store.work import Run
 from kernelsweep.tools import ncu
@@ -37,7 +37,7 @@ class LaunchCounter(Tracer):
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         found = instances_by_process(self.timelines, region_of(run))
-        return {"counts": [[sum(work.kind == "kernel" for work in call) for call in calls] for calls in found]}
+        return {"counts": [instances.count_of(("kernel",)).tolist() for instances in found]}
 
 
 class Profiler(Instrument):

@@ -10,10 +10,8 @@ from kernelsweep.formats.timings import Timings, valid_time
 from kernelsweep.stages.instrument import Instrument
 from kernelsweep.stages.outcome import NothingSupported
 from kernelsweep.stages.printed_times import printed_timings
-from kernelsweep.stages.trace import Tracer
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.calls import after_warm_up
-from kernelsweep.stats.timeline import busy_ns, slowest_process
 from kernelsweep.store.work import Run, is_read_from_output
 from kernelsweep.tools.process import Finished
 
@@ -21,16 +19,13 @@ from kernelsweep.tools.process import Finished
 def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instrument:
     timer = runs[0].options["timer"]
     if timer == "cupti":
+        # No other timer should wait for numpy to load.
+        from kernelsweep.stages.cupti_timer import CuptiTimer
+
         return CuptiTimer(workspace, runs, folder)
     if timer == "wall":
         return WallTimer(runs, folder)
     return (OutputTimer if is_read_from_output(runs[0].options) else ReportTimer)(runs, folder)
-
-
-class CuptiTimer(Tracer):
-    def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        times = (busy_ns(slowest_process(call) if run.region.processes > 1 else call) for call in self.calls(run))
-        return {"samples": {"": [valid_time(time_ns / run.region.calls) for time_ns in times]}, **self.doubts()}
 
 
 class WallTimer(Instrument):

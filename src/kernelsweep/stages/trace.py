@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.activities import API_CALLS
+from kernelsweep.formats.activities import API_CALLS, GPU_WORK
 from kernelsweep.formats.batch_lines import Report
 from kernelsweep.formats.cupti_log import read_cupti_log
+from kernelsweep.formats.packed_calls import pack
+from kernelsweep.formats.process_trace import trace_of
 from kernelsweep.formats.text import plain_text
+from kernelsweep.formats.trace_folder import met_another_client, read_traces
 from kernelsweep.formats.trace_log import OWN_CLIENT
 from kernelsweep.stages.execute import measure_and_store
 from kernelsweep.stages.instrument import Instrument, region_of
 from kernelsweep.stages.outcome import Outcome
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.stats.timeline import Call, Timeline, traced_calls
+from kernelsweep.stats.timeline import Timeline
+from kernelsweep.stats.traced_calls import Calls, traced_calls
 from kernelsweep.store.work import Run
 from kernelsweep.tools.process import Finished
-from kernelsweep.tools.tracer import met_another_client, read_traces, tracing_env
+from kernelsweep.tools.tracer import tracing_env
 
 
 class Tracer(Instrument):
@@ -47,10 +51,10 @@ class Tracer(Instrument):
 
     @cached_property
     def timelines(self) -> list[Timeline]:
-        traces = read_traces(self.folder) if self._library else [read_cupti_log(self._own_log())]
+        traces = read_traces(self.folder) if self._library else [trace_of(read_cupti_log(self._own_log()))]
         return [Timeline(trace, with_host=self._is_full) for trace in traces]
 
-    def calls(self, run: Run) -> list[Call]:
+    def calls(self, run: Run) -> Calls:
         try:
             return traced_calls(self.timelines, region_of(run))
         except UnusableOutput as problem:
@@ -63,7 +67,7 @@ class Tracer(Instrument):
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         return {
-            "instances": self.calls(run),
+            "activities": pack(self.calls(run).in_order()),
             "calls_per_instance": run.region.calls,
             "processes": run.region.processes,
             **self._coverage,
@@ -73,9 +77,9 @@ class Tracer(Instrument):
     @cached_property
     def _coverage(self) -> dict[str, bool]:
         """Which kinds of record were kept, so that a figure of the others is null and not zero."""
-        traces = [timeline.trace for timeline in self.timelines if timeline.trace.activities]
+        traces = [timeline.trace for timeline in self.timelines if timeline.trace.has((*GPU_WORK, *API_CALLS, "fault"))]
         return {
-            "has_api_calls": any(each.kind in API_CALLS for trace in traces for each in trace.activities),
+            "has_api_calls": any(trace.has(API_CALLS) for trace in traces),
             "has_unified_memory": any(trace.watches_unified_memory for trace in traces),
         }
 

@@ -1,7 +1,7 @@
 """What a call is, for a trace and a profile alike: which launches, in which processes, and after what warm-up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
@@ -16,13 +16,17 @@ def one_launch_of_each(named: Sequence[tuple[str, T]]) -> list[list[T]]:
     by_name: dict[str, list[T]] = defaultdict(list)
     for name, launch in named:
         by_name[name].append(launch)
-    if len({len(launches) for launches in by_name.values()}) > 1:
-        counts = ", ".join(f"{function_name(name)} x{len(launches)}" for name, launches in by_name.items())
+    require_equally_often({name: len(launches) for name, launches in by_name.items()})
+    return [list(call) for call in zip(*by_name.values(), strict=True)]
+
+
+def require_equally_often(launches: Mapping[str, int]) -> None:
+    if len(set(launches.values())) > 1:
+        counts = ", ".join(f"{function_name(name)} x{count}" for name, count in launches.items())
         raise UnusableOutput(
             f"the region's kernels are not launched equally often ({counts}), so a call is ambiguous. "
             "Name one kernel, or use an NVTX range"
         )
-    return [list(call) for call in zip(*by_name.values(), strict=True)]
 
 
 def require_declared_processes(seen: int, region: Region) -> None:
@@ -36,12 +40,20 @@ def require_declared_processes(seen: int, region: Region) -> None:
 
 def across_processes(by_process: Sequence[list[list[T]]]) -> list[list[T]]:
     """Joins the first call of each process, then the second, and so on."""
-    if len(counts := {len(calls) for calls in by_process}) > 1:
-        raise UnusableOutput(f"the processes make different numbers of calls ({sorted(counts)}), so none can be paired")
+    require_pairs({len(calls) for calls in by_process})
     return [[*chain(*parts)] for parts in zip(*by_process, strict=True)]
 
 
+def require_pairs(counts: set[int]) -> None:
+    if len(counts) > 1:
+        raise UnusableOutput(f"the processes make different numbers of calls ({sorted(counts)}), so none can be paired")
+
+
 def after_warm_up(instances: list[T], region: Region) -> list[T]:
-    if len(instances) <= region.skip:
-        raise UnusableOutput(f"the region has {len(instances)} calls, and skip: {region.skip} leaves none")
+    require_more_than_warm_up(len(instances), region)
     return instances[region.skip :]
+
+
+def require_more_than_warm_up(count: int, region: Region) -> None:
+    if count <= region.skip:
+        raise UnusableOutput(f"the region has {count} calls, and skip: {region.skip} leaves none")

@@ -1,22 +1,36 @@
-"""Divides a trace into the calls of a region."""
+"""Divides one process's trace into the instances of a region."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
-from kernelsweep.errors import UnusableOutput
-from kernelsweep.formats.activities import API_CALLS, GPU_WORK, LAUNCHED, Activity, ProcessTrace, Span
+import numpy as np
+
+from kernelsweep.formats.activities import LAUNCHED, ON_HOST, UNIFIED
+from kernelsweep.formats.activity_columns import ABSENT, Array, is_of, take
 from kernelsweep.formats.kernel_names import function_name
-from kernelsweep.stats.calls import across_processes, after_warm_up, one_launch_of_each, require_declared_processes
-from kernelsweep.stats.location import union_length
+from kernelsweep.formats.process_trace import ProcessTrace
+from kernelsweep.stats.calls import require_equally_often
+from kernelsweep.stats.intervals import places_between, starts_a_run
+from kernelsweep.stats.range_members import Members, RangeMembers
 from kernelsweep.store.work import Region
 
-Call = list[Activity]
 
-_start = attrgetter("start_ns")
+@dataclass
+class Instances:
+    """Each `row` of the trace is in the `call` beside it. A row may be in several."""
+
+    trace: ProcessTrace
+    count: int
+    call: Array
+    row: Array
+
+    def column(self, field: str) -> Array:
+        return self.call if field == "call" else self.trace.activities[field][self.row]
+
+    def count_of(self, kinds: tuple[str, ...]) -> Array:
+        return np.bincount(self.call[is_of(self.column("kind"), kinds)], minlength=self.count)
 
 
 class Timeline:
@@ -25,126 +39,74 @@ class Timeline:
     def __init__(self, trace: ProcessTrace, with_host: bool = False) -> None:
         self.trace = trace
         self._with_host = with_host
-        activities = sorted(trace.activities, key=_start)
-        self._launched = [each for each in activities if each.kind in LAUNCHED]
-        self._unified = [each for each in activities if each.kind in ("migration", "fault")]
-        self._api_calls = [each for each in activities if each.kind in API_CALLS]
-        self._launchers = {call.correlation: call for call in self._api_calls if call.correlation}
+        self._ranges = RangeMembers(trace, with_host)
+        self._names_matching: dict[tuple[str, ...], Array] = {}
 
-    def instances(self, region: Region) -> list[Call]:
+    def instances(self, region: Region) -> Instances:
         if region.is_a_range:
-            calls = self._in_spans(self.trace.ranges.get(region.nvtx, []) if region.nvtx else self.trace.profiled)
-            return [_less_ignored(call, region) for call in calls]
-        work = _less_ignored(self._launched, region)
-        if not region.kernel:
-            return [[*work, *self._unified, *self._host]]
-        kernels = [w for w in work if w.kind == "kernel" and re.search(region.kernel, function_name(w.name))]
-        calls = one_launch_of_each([(kernel.name, kernel) for kernel in kernels])
-        for call in calls:
-            launchers = [self._launchers.get(kernel.correlation) for kernel in call] if self._with_host else []
-            call += [each for kernel in call for each in _starting_in(self._unified, kernel.start_ns, kernel.end_ns)]
-            call += filter(None, launchers)
-        return [[*dict.fromkeys(call)] if self._unified or self._with_host else call for call in calls]
+            count, members = self._ranges.of(region.nvtx)
+        elif region.kernel:
+            count, members = self._around_kernels(region.kernel, region.ignore)
+        else:
+            groups = [LAUNCHED, UNIFIED, ON_HOST] if self._with_host else [LAUNCHED, UNIFIED]
+            count, members = 1, [(np.zeros_like(rows), rows) for rows in map(self.trace.rows_of, groups)]
+        call, row = _joined(members)
+        if region.ignore:
+            is_kept = ~self._are_kernels(row, region.ignore)
+            call, row = call[is_kept], row[is_kept]
+        return Instances(self.trace, count, call, row)
 
-    def _in_spans(self, spans: Sequence[Span]) -> list[Call]:
-        # A thread that opens this range itself keeps its launches. Helper threads' launches go by time.
-        owners = {span.thread for span in spans}
-        calls, claimed_until = [], -1
-        for span in _outermost(spans):
-            launches, work = self._in_launch_order
-            first, last = (
-                bisect_left(launches, span.start_ns, key=_start),
-                bisect_right(launches, span.end_ns, key=_start),
-            )
-            by_whom = [*zip(launches[first:last], work[first:last], strict=True)]
-            by_whom += [(each, each) for each in _starting_in(self._host, span.start_ns, span.end_ns)]
-            call = [each for by, each in by_whom if by.lane == span.thread or by.lane not in owners]
-            # No call launches a migration, so it goes by time, and to one call only.
-            end_ns = max([span.end_ns, *(each.end_ns for each in call if each.kind in LAUNCHED)])
-            calls.append(call + _starting_in(self._unified, max(span.start_ns, claimed_until + 1), end_ns))
-            claimed_until = max(claimed_until, end_ns)
-        return calls
+    def _around_kernels(self, pattern: str, ignore: tuple[str, ...]) -> tuple[int, list[Members]]:
+        """A call is one launch of each kernel that matches."""
+        kernels = self.trace.rows_of(("kernel",))
+        kernels = kernels[self._are_kernels(kernels, (pattern,)) & ~self._are_kernels(kernels, ignore)]
+        if not len(kernels):
+            return 0, []
+        numbers = self.trace.activities["name"][kernels]
+        names, first, name, counts = np.unique(numbers, return_index=True, return_inverse=True, return_counts=True)
+        require_equally_often({self.trace.names[names[each]]: int(counts[each]) for each in np.argsort(first)})
+        kernels = kernels[np.argsort(first[name], kind="stable")]
+        call = np.tile(np.arange(counts[0], dtype=np.int32), len(names))
+        others = [self._unified_during(call, kernels)]
+        if self._with_host:
+            launchers = self.trace.launchers_of(kernels)
+            others.append((call[launchers != ABSENT], launchers[launchers != ABSENT]))
+        # A call's kernels may overlap, and a graph's share their launcher.
+        return int(counts[0]), [(call, kernels), *map(_each_once, others)]
+
+    def _unified_during(self, call: Array, kernels: Array) -> Members:
+        activities, rows = self.trace.activities, self.trace.rows_of(UNIFIED)
+        # Records that agree in every field count as one.
+        columns = [*take(activities, rows).values()]
+        order = np.lexsort(columns)
+        rows = np.sort(rows[order[np.any([starts_a_run(column[order]) for column in columns], axis=0)]])
+        times = activities["start_ns"][rows]
+        first = times.searchsorted(activities["start_ns"][kernels])
+        last = times.searchsorted(activities["end_ns"][kernels], "right")
+        return _joined((call[kernel], rows[place]) for kernel, place in places_between(first, last))
+
+    def _are_kernels(self, rows: Array, patterns: tuple[str, ...]) -> Array:
+        if (matches := self._names_matching.get(patterns)) is None:
+            matches = self._names_matching[patterns] = np.zeros(len(self.trace.names), bool)
+            for name, number in self._kernel_names.items():
+                matches[number] = any(re.search(pattern, function_name(name)) for pattern in patterns)
+        activities = self.trace.activities
+        found: Array = matches[activities["name"][rows]] & is_of(activities["kind"][rows], ("kernel",))
+        return found
 
     @cached_property
-    def _in_launch_order(self) -> tuple[list[Activity], list[Activity]]:
-        """Work belongs where it was launched: a range has usually closed before its kernels run."""
-        if not all(each.correlation in self._launchers for each in self._launched):
-            raise UnusableOutput("the trace has GPU work without the call that launched it")
-        work = sorted(self._launched, key=lambda each: self._launchers[each.correlation].start_ns)
-        return [self._launchers[each.correlation] for each in work], work
-
-    @cached_property
-    def _host(self) -> list[Activity]:
-        if not self._with_host:
-            return []
-        process = self.trace.activities[0].process if self.trace.activities else 0
-        spans = ((name, span) for name, spans in self.trace.ranges.items() for span in spans)
-        ranges = [Activity("range", name, *span, process=process) for name, span in spans]
-        return sorted([*self._api_calls, *ranges], key=_start)
+    def _kernel_names(self) -> dict[str, int]:
+        return self.trace.names_of("kernel")
 
 
-def instances_by_process(timelines: Sequence[Timeline], region: Region) -> list[list[Call]]:
-    """Of the processes that did any GPU work in the region, of which there must be one."""
-    by_process = [found for timeline in timelines if any(map(_has_work, found := timeline.instances(region)))]
-    if not by_process:
-        raise UnusableOutput(_why_empty(timelines, region))
-    return by_process
+def _joined(members: Iterable[Members]) -> Members:
+    nothing = np.empty(0, np.int32)
+    calls, rows = zip((nothing, nothing), *members, strict=True)
+    return np.concatenate(calls), np.concatenate(rows)
 
 
-def traced_calls(timelines: Sequence[Timeline], region: Region) -> list[Call]:
-    """What each instance of the region holds, after its warm-up instances."""
-    by_process = instances_by_process(timelines, region)
-    require_declared_processes(len(by_process), region)
-    calls = after_warm_up(across_processes(by_process), region)
-    if empty := sum(not _has_work(call) for call in calls):
-        raise UnusableOutput(f"{empty} of the region's {len(calls)} calls are empty")
-    return calls
-
-
-def busy_ns(activities: Iterable[Activity]) -> int:
-    return union_length((each.start_ns, each.end_ns) for each in activities if each.kind in GPU_WORK)
-
-
-def slowest_process(call: Call) -> Call:
-    by_process = defaultdict(list)
-    for activity in call:
-        by_process[activity.process].append(activity)
-    return max(by_process.values(), key=busy_ns)
-
-
-def _has_work(call: Call) -> bool:
-    return any(activity.kind in GPU_WORK for activity in call)
-
-
-def _less_ignored(activities: list[Activity], region: Region) -> list[Activity]:
-    for pattern in region.ignore:
-        activities = [a for a in activities if not (a.kind == "kernel" and re.search(pattern, function_name(a.name)))]
-    return activities
-
-
-def _starting_in(ordered: list[Activity], start_ns: int, end_ns: int) -> list[Activity]:
-    return ordered[bisect_left(ordered, start_ns, key=_start) : bisect_right(ordered, end_ns, key=_start)]
-
-
-def _outermost(spans: Sequence[Span]) -> list[Span]:
-    kept: list[Span] = []
-    open_until: dict[int | None, int] = {}
-    for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
-        if span.end_ns > open_until.get(span.thread, -1):
-            kept.append(span)
-            open_until[span.thread] = span.end_ns
-    return kept
-
-
-def _why_empty(timelines: Sequence[Timeline], region: Region) -> str:
-    ranges = sorted({name for timeline in timelines for name in timeline.trace.ranges})
-    activities = [activity for timeline in timelines for activity in timeline.trace.activities]
-    kernels = sorted({function_name(activity.name) for activity in activities if activity.kind == "kernel"})
-    if not _has_work(activities):
-        return "the program did no work on the GPU"
-    if region.nvtx and region.nvtx not in ranges:
-        return f"the NVTX range '{region.nvtx}' never opened. Ranges seen: {', '.join(ranges[:12]) or 'none'}"
-    but = " but the ignored ones" * bool(region.ignore)
-    if region.kernel:
-        return f"no kernel matched '{region.kernel}'{but}. The program launches: {', '.join(kernels[:12])}"
-    return "no GPU work was launched inside the region" + f", or no kernels{but}" * bool(but)
+def _each_once(members: Members) -> Members:
+    call, row = members
+    order = np.lexsort((row, call))
+    first = np.sort(order[starts_a_run(call[order]) | starts_a_run(row[order])])
+    return call[first], row[first]

@@ -1,0 +1,106 @@
+"""Joins the instances of a region in each traced process into calls, or says why there are none."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.formats.activities import GPU_WORK
+from kernelsweep.formats.activity_columns import BLOCK_ROWS, Array, Columns, NameNumbers, is_of, joined, take
+from kernelsweep.formats.kernel_names import function_name
+from kernelsweep.formats.packed_calls import OrderedCalls
+from kernelsweep.formats.process_trace import ProcessTrace
+from kernelsweep.stats.calls import require_declared_processes, require_more_than_warm_up, require_pairs
+from kernelsweep.stats.intervals import union_by_call
+from kernelsweep.stats.timeline import Instances, Timeline
+from kernelsweep.store.work import Region
+
+
+@dataclass
+class Calls:
+    """The first call is the first instance in each process, and so on."""
+
+    by_process: list[Instances]
+
+    def busy_ns(self, side_by_side: bool) -> Array:
+        """For each call. Side by side, that of its slowest process."""
+        if side_by_side:
+            return reduce(np.maximum, (Calls([each]).busy_ns(False) for each in self.by_process))
+        times = {field: self._column(field) for field in ("call", "start_ns", "end_ns")}
+        return union_by_call(times, is_of(self._column("kind"), GPU_WORK), self.by_process[0].count)
+
+    def in_order(self) -> OrderedCalls:
+        start_ns, names = self._column("start_ns"), NameNumbers()
+        origin_ns = int(start_ns[is_of(self._column("kind"), GPU_WORK)].min())
+        order = np.lexsort((start_ns, self._column("call")))
+        renumbered = [_renumbering(instances, names) for instances in self.by_process]
+        return OrderedCalls(origin_ns, [*names], self._blocks(order, renumbered, origin_ns))
+
+    def _column(self, field: str) -> Array:
+        columns = [instances.column(field) for instances in self.by_process]
+        return np.concatenate(columns) if len(columns) > 1 else columns[0]
+
+    def _blocks(self, order: Array, renumbered: list[Array], origin_ns: int) -> Iterator[Columns]:
+        for done in range(0, len(order), BLOCK_ROWS):
+            members = order[done : done + BLOCK_ROWS]
+            parts, places, offset = [], [], 0
+            for instances, numbers in zip(self.by_process, renumbered, strict=True):
+                places.append(np.flatnonzero((members >= offset) & (members < offset + len(instances.row))))
+                own = members[places[-1]] - offset
+                part = take(instances.trace.activities, instances.row[own])
+                parts.append(part | {"call": instances.call[own], "name": numbers[part["name"]]})
+                offset += len(instances.row)
+            block = take(joined(parts), np.argsort(np.concatenate(places), kind="stable"))
+            yield block | {field: block[field] - origin_ns for field in ("start_ns", "end_ns")}
+
+
+def instances_by_process(timelines: Sequence[Timeline], region: Region) -> list[Instances]:
+    """Of the processes that did any GPU work in the region, of which there must be one."""
+    in_each = (timeline.instances(region) for timeline in timelines)
+    by_process = [found for found in in_each if is_of(found.column("kind"), GPU_WORK).any()]
+    if not by_process:
+        raise UnusableOutput(_why_empty([timeline.trace for timeline in timelines], region))
+    return by_process
+
+
+def traced_calls(timelines: Sequence[Timeline], region: Region) -> Calls:
+    """What each instance of the region holds, after its warm-up instances."""
+    by_process = instances_by_process(timelines, region)
+    require_declared_processes(len(by_process), region)
+    require_pairs({instances.count for instances in by_process})
+    require_more_than_warm_up(by_process[0].count, region)
+    if region.skip:
+        by_process = [_without_first(region.skip, instances) for instances in by_process]
+    count = by_process[0].count
+    if empty := count - np.count_nonzero(sum(instances.count_of(GPU_WORK) for instances in by_process)):
+        raise UnusableOutput(f"{empty} of the region's {count} calls are empty")
+    return Calls(by_process)
+
+
+def _without_first(skip: int, instances: Instances) -> Instances:
+    is_kept = instances.call >= skip
+    return Instances(instances.trace, instances.count - skip, instances.call[is_kept] - skip, instances.row[is_kept])
+
+
+def _renumbering(instances: Instances, names: NameNumbers) -> Array:
+    """From the process's numbers to those of `names`, which gets only the names that the calls use."""
+    numbers = np.zeros(len(instances.trace.names), np.int32)
+    numbers[instances.column("name")] = 1
+    used = np.flatnonzero(numbers)
+    numbers[used] = np.fromiter((names[instances.trace.names[number]] for number in used), np.int32, len(used))
+    return numbers
+
+
+def _why_empty(traces: Sequence[ProcessTrace], region: Region) -> str:
+    ranges = sorted({name for trace in traces for name in trace.names_of("range")})
+    kernels = sorted({function_name(name) for trace in traces for name in trace.names_of("kernel")})
+    if not any(trace.has(GPU_WORK) for trace in traces):
+        return "the program did no work on the GPU"
+    if region.nvtx and region.nvtx not in ranges:
+        return f"the NVTX range '{region.nvtx}' never opened. Ranges seen: {', '.join(ranges[:12]) or 'none'}"
+    but = " but the ignored ones" * bool(region.ignore)
+    if region.kernel:
+        return f"no kernel matched '{region.kernel}'{but}. The program launches: {', '.join(kernels[:12])}"
+    return "no GPU work was launched inside the region" + f", or no kernels{but}" * bool(but)
