@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.activities import GPU_WORK
-from kernelsweep.formats.activity_columns import BLOCK_ROWS, Array, Columns, NameNumbers, is_of, joined, take
+from kernelsweep.formats.activity_columns import BLOCK_ROWS, Array, Columns, is_of, joined, take
 from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.packed_calls import OrderedCalls
 from kernelsweep.formats.process_trace import ProcessTrace
@@ -32,11 +32,11 @@ class Calls:
         return union_by_call(times, is_of(self._column("kind"), GPU_WORK), self.by_process[0].count)
 
     def in_order(self) -> OrderedCalls:
-        start_ns, names = self._column("start_ns"), NameNumbers()
+        start_ns, names = self._column("start_ns"), list[str]()
         origin_ns = int(start_ns[is_of(self._column("kind"), GPU_WORK)].min())
         order = np.lexsort((start_ns, self._column("call")))
         renumbered = [_renumbering(instances, names) for instances in self.by_process]
-        return OrderedCalls(origin_ns, [*names], self._blocks(order, renumbered, origin_ns))
+        return OrderedCalls(origin_ns, names, self._blocks(order, renumbered, origin_ns))
 
     def _column(self, field: str) -> Array:
         columns = [instances.column(field) for instances in self.by_process]
@@ -84,12 +84,12 @@ def _without_first(skip: int, instances: Instances) -> Instances:
     return Instances(instances.trace, instances.count - skip, instances.call[is_kept] - skip, instances.row[is_kept])
 
 
-def _renumbering(instances: Instances, names: NameNumbers) -> Array:
-    """From the process's numbers to those of `names`, which gets only the names that the calls use."""
-    numbers = np.zeros(len(instances.trace.names), np.int32)
-    numbers[instances.column("name")] = 1
-    used = np.flatnonzero(numbers)
-    numbers[used] = np.fromiter((names[instances.trace.names[number]] for number in used), np.int32, len(used))
+def _renumbering(instances: Instances, names: list[str]) -> Array:
+    """Adds the names that the instances use to `names`, and gives their places there by their numbers in the trace."""
+    is_used = np.zeros(len(instances.trace.names), bool)
+    is_used[instances.column("name")] = True
+    numbers: Array = is_used.cumsum(dtype=np.int32) + (len(names) - 1)
+    names += (instances.trace.names[number] for number in np.flatnonzero(is_used))
     return numbers
 
 
