@@ -6,13 +6,16 @@ from pathlib import Path
 from kernelsweep.analysis.cell_results import join_results
 from kernelsweep.analysis.gate import Judgement, judge_sweep
 from kernelsweep.analysis.results import Results
+from kernelsweep.analysis.verdicts import add_verdicts
 from kernelsweep.plan.sweep import last_request, plan_sweep
 from kernelsweep.store.plan_file import planned_cells
+from kernelsweep.store.verdicts import known_verdicts
 
 
 def run_gate(root: Path, config_files: Sequence[Path]) -> Judgement:
     sweep = plan_sweep(root, last_request(root, config_files))
     cells = join_results(planned_cells(sweep.manifest), Results(root, sweep.stored))
+    add_verdicts(cells, known_verdicts(root))
     due = {pair.key for job in sweep.jobs.values() for contest in job.contests for pair in contest.comparisons}
     due |= {run.key for job in sweep.jobs.values() if job.stage == "check" for run in job.runs}
     judgement = judge_sweep(cells, due)

@@ -10,6 +10,7 @@ import pytest
 
 from kernelsweep.config.models import Compare
 from kernelsweep.stats.sequential import PairedTest, fewest_blocks, is_settled
+from kernelsweep.stats.speedup_intervals import intervals
 from projects import DATA
 
 DEFAULTS = Compare(baseline={"kernel": "a"})
@@ -73,11 +74,11 @@ def test_false_verdicts_stay_under_alpha_without_a_margin(source, alpha, trials)
 def test_intervals_cover_the_truth_where_the_blocks_stop(source, speedup, alpha, trials):
     rng = random.Random(f"{source} {speedup}")
     tests = [compared(rng, SOURCES[source], alpha, DEFAULTS.margin, speedup)[0] for _ in range(trials)]
-    intervals = [test.interval() for test in tests]
-    assert sum(not low <= speedup <= high for low, high in intervals) <= alpha * trials
+    found = intervals(tests)
+    assert sum(not low <= speedup <= high for low, high in found) <= alpha * trials
     if speedup == 2:
         assert {test.verdict(DEFAULTS.margin) for test in tests} == {"faster"}
-        assert all(low > 1 for low, _ in intervals)
+        assert all(low > 1 for low, _ in found)
 
 
 def test_a_fixed_order_would_turn_an_order_effect_into_verdicts():

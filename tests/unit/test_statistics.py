@@ -8,6 +8,7 @@ import pytest
 from kernelsweep.stats.intervals import union_by_call
 from kernelsweep.stats.location import interquartile_mean
 from kernelsweep.stats.sequential import PairedTest
+from kernelsweep.stats.speedup_intervals import intervals
 
 
 def noisy(rng, time, blocks):
@@ -28,11 +29,19 @@ def test_a_union_counts_overlaps_once_and_gaps_never():
 def test_the_interval_holds_the_speedup_the_right_way_up(speedup, verdict):
     rng = random.Random(1)
     test = PairedTest(noisy(rng, 100 / speedup, 20), noisy(rng, 100, 20), alpha=0.01)
-    low, high = test.interval()
+    ((low, high),) = intervals([test])
     assert 0.99 * speedup < low < speedup < high < 1.01 * speedup
     assert test.verdict(margin=0.005) == verdict
 
 
 def test_a_few_blocks_decide_nothing_however_large_the_difference():
     test = PairedTest([1] * 5, [100] * 5, alpha=0.01)
-    assert (test.interval(), test.verdict(margin=0)) == (None, "unclear")
+    assert (intervals([test]), test.verdict(margin=0)) == ([None], "unclear")
+
+
+def test_a_verdict_changes_where_the_margin_passes_the_intervals_end():
+    rng = random.Random(2)
+    tests = [PairedTest(noisy(rng, 90, blocks), noisy(rng, 100, blocks), alpha=0.01) for blocks in (10, 25, 10, 40)]
+    for test, (low, high) in zip(tests, intervals(tests), strict=True):
+        assert [test.verdict(margin=low - 1 + step) for step in (-1e-6, 1e-6)] == ["faster", "unclear"]
+        assert [test.verdict(margin=high - 1 + step) for step in (-1e-6, 1e-6)] == ["unclear", "same"]

@@ -12,7 +12,7 @@ from kernelsweep.tools.binaries import code_in
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.nvml import Device, within_selection
 from kernelsweep.tools.process import run_process
-from kernelsweep.tools.tracer import compile_command
+from kernelsweep.tools.tracer_build import compile_command
 
 
 @pytest.mark.parametrize(("ending", "timed_out"), [("wait", True), ("exit", False)])

@@ -18,7 +18,7 @@ from kernelsweep.stats.timeline import Timeline
 from kernelsweep.stats.traced_calls import traced_calls
 from kernelsweep.store.work import Region
 from kernelsweep.tools.cuda_toolkit import find_cupti
-from kernelsweep.tools.tracer import compile_command
+from kernelsweep.tools.tracer_build import compile_command
 from projects import DATA, PROGRAMS
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from kernelsweep.analysis.results import Result, Results
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.records import any_differs
-from kernelsweep.store.verdicts import KnownVerdicts
+from kernelsweep.store.verdicts import Answer
 
 WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
 NOT_MEASURED = "not measured"
@@ -17,9 +17,10 @@ class CellResults:
     # The cell's entry in the plan file.
     entry: dict[str, Any]
     stages: dict[str, Result]
-    verdicts: KnownVerdicts
     # For each baseline, in order, the comparison that may be shown, or None.
     comparisons: list[Result | None] = field(default_factory=list)
+    # What each of those says.
+    verdicts: list[Answer] = field(default_factory=list)
     # Under the ncu timer, which has no blocks, each baseline's own profile instead.
     profiled_baselines: list[Result | None] = field(default_factory=list)
     # The rows of the trace's time by category.
@@ -41,22 +42,22 @@ class CellResults:
 
 
 def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellResults]:
-    cells = [CellResults(entry, _stages(entry, results), results.verdicts) for entry in entries]
+    cells = [CellResults(entry, _stages(entry, results)) for entry in entries]
     for cell in cells:
         for versus in cell.entry["baselines"]:
             own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
             baseline = cells[versus["row"]].measured("timing")
             # The cell may since have been timed alone, under another compiler or driver.
-            is_usable = own and baseline and comparison and not any_differs(comparison.tools, own.tools)
+            is_usable = own and baseline and comparison and not any_differs(comparison.set_up.tools, own.set_up.tools)
             cell.comparisons.append(comparison if is_usable else None)
-            is_alike = cell.entry["timer"] == "ncu" and own and baseline and _set_up(baseline) == _set_up(own)
+            is_alike = cell.entry["timer"] == "ncu" and own and baseline and _profiler(baseline) == _profiler(own)
             cell.profiled_baselines.append(baseline if is_alike else None)
     return cells
 
 
-def _set_up(profile: Result) -> list[str | None]:
+def _profiler(profile: Result) -> list[str | None]:
     """Merged results may come from two machines."""
-    return [profile.tools.get(name) for name in ("gpu", "driver", "ncu")]
+    return [profile.set_up.tools.get(name) for name in ("gpu", "driver", "ncu")]
 
 
 def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:

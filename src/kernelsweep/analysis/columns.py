@@ -1,6 +1,7 @@
 """The order and types of the tables' columns. They are the same whether or not anything was measured."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -52,14 +53,19 @@ CATEGORIES = {"category": TEXT, **dict.fromkeys(("time_ns", "exclusive_ns", "sum
 
 def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
     """One row for each cell: its experiment, axes and dataset attributes, typed as written."""
-    names = dict.fromkeys(name for entry in entries for name in entry["columns"])
+    names = dict.fromkeys(chain.from_iterable(entry["columns"] for entry in entries))
     return pa.table({name: _typed_as_written(name, entries) for name in names})
 
 
 def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
     """Columns beyond `types` are ncu's metrics and the user's categories."""
-    metrics = sorted({name for row in rows for name in row.keys() - types.keys()})
-    return pa.Table.from_pylist(rows, pa.schema({**types, **dict.fromkeys(metrics, REAL)}))
+    present = set[str]().union(*rows)
+    return pa.table(
+        {
+            name: pa.array([row.get(name) for row in rows], kind) if name in present else pa.nulls(len(rows), kind)
+            for name, kind in {**types, **dict.fromkeys(sorted(present - types.keys()), REAL)}.items()
+        }
+    )
 
 
 def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table: pa.Table) -> pa.Table:
@@ -72,9 +78,12 @@ def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table
 
 def _typed_as_written(name: str, entries: Sequence[Mapping[str, Any]]) -> pa.Array:
     values = [entry["columns"].get(name) for entry in entries]
-    types = {type(value) for value in values if value is not None}
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        texts = {text: storable(text) for text in set(values)}
+        return pa.array([*map(texts.get, values)], TEXT)
     largest = max((abs(value) for value in values if type(value) is int), default=0)
     if types == {bool} or (types == {int} and largest < 2**63) or (float in types <= {int, float} and largest < 2**53):
         return pa.array(values)
-    texts = (v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True))
-    return pa.array([*map(storable, texts)], TEXT)
+    mixed = (v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True))
+    return pa.array([*map(storable, mixed)], TEXT)

@@ -1,5 +1,7 @@
 """What should make a reader doubt a row's figures, though nothing failed."""
 
+from collections.abc import Container
+
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.results import Result
 
@@ -9,11 +11,11 @@ _OWN_CLIENT = (
 )
 
 
-def comparison_doubts(versus: Row, comparison: Result | None, case: str) -> list[str]:
+def comparison_doubts(versus: Row, comparison: Result | None, verdicts: Container[str], case: str) -> list[str]:
     doubts = []
     if versus["has_equal_key"] or (comparison and comparison.figures.get("twins")):
         doubts.append(f"identical arms: the same binary, command and environment as the baseline {versus['label']}")
-    if comparison and case in comparison.figures["times"] and case not in comparison.blocks:
+    if comparison and case in comparison.figures["times"] and case not in verdicts:
         doubts.append(f"no verdict: the baseline {versus['label']} has no time for this case")
     return doubts
 

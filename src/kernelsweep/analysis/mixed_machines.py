@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kernelsweep.analysis.cell_results import CellResults
+from kernelsweep.analysis.results import SetUp
 
 _TRAITS = {"gpu_name": "GPU models", "driver": "drivers", "cpu": "kinds of host"}
 
 
 def note_mixed_machines(cells: Sequence[CellResults]) -> None:
-    measured, origins = defaultdict(list), defaultdict[str, dict[int, dict[str, str]]](dict)
+    measured, set_ups = defaultdict(list), defaultdict[str, set[SetUp]](set)
     for cell in cells:
         label = cell.entry["columns"]["gpu"]
         if results := [*filter(None, (*map(cell.measured, ("timing", "profile", "trace")), *cell.comparisons))]:
             measured[label].append(cell)
-            origins[label].update({id(result.origin): result.origin for result in results})
-    for label, distinct in origins.items():
-        values = {name: sorted({each[name] for each in distinct.values() if name in each}) for name in _TRAITS}
+            set_ups[label].update([result.set_up for result in results])
+    for label, distinct in set_ups.items():
+        values = {name: sorted({each.origin[name] for each in distinct if name in each.origin}) for name in _TRAITS}
         if mixed := [f"{_TRAITS[name]} ({', '.join(seen)})" for name, seen in values.items() if len(seen) > 1]:
             remedy = "Measure its cells again on one kind of machine"
             for cell in measured[label]:

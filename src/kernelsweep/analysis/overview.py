@@ -3,6 +3,8 @@
 import io
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -25,15 +27,16 @@ class Line(NamedTuple):
     def axes(self) -> dict[str, str]:
         entry = self.cell.entry
         values = {**entry["columns"], **entry["spellings"], "case": self.row["case"]}
-        return {
-            name: as_text(value)
-            for name, value in values.items()
-            if value is not None and name not in ("experiment", "suite") and not name.startswith("dataset_")
-        }
+        return {name: as_text(values[name]) for name in _axis_names(*values) if values[name] is not None}
 
     @property
     def name(self) -> str:
         return " ".join(f"{axis}={value}" for axis, value in self.axes.items())
+
+
+@cache
+def _axis_names(*columns: str) -> list[str]:
+    return [name for name in columns if name not in ("experiment", "suite") and not name.startswith("dataset_")]
 
 
 def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
@@ -69,14 +72,14 @@ def _compared_axes(cells: Sequence[CellResults], lines: Sequence[Line]) -> set[s
 
 def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) -> None:
     axes = [line.axes for line in lines]
-    names = list(dict.fromkeys(name for each in axes for name in each))
+    names = list(dict.fromkeys(chain.from_iterable(axes)))
     varying = [name for name in names if name == "kernel" or len({each.get(name) for each in axes}) > 1]
     one_by_one = len(lines) <= _MOST_LINES // 2
     shown = [name for name in varying if one_by_one or name in {"kernel", "flags", "gpu", *compared}]
     series: dict[tuple[str, ...], dict[tuple[str, ...], Row]] = defaultdict(dict)
+    others = [name for name in varying if name not in shown]
     for line, each in zip(lines, axes, strict=True):
-        position = tuple(each.get(name, "") for name in varying if name not in shown)
-        series[tuple(each.get(name, "") for name in shown)][position] = line.row
+        series[tuple([each.get(name, "") for name in shown])][tuple([each.get(name, "") for name in others])] = line.row
     # Means over different cells cannot be set side by side.
     timed = [{position for position, row in rows.items() if row.get("time_ns")} for rows in series.values()]
     shared = set.intersection(*filter(None, timed))

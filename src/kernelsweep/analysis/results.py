@@ -1,10 +1,11 @@
 """The newest result for each key among some batches, and the last run's notices of what it skipped."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,15 @@ import pyarrow.parquet as pq
 
 from kernelsweep.analysis.parts import RECORD_COLUMNS, reduced_records
 from kernelsweep.store import layout
-from kernelsweep.store.records import RawFile, read_records
-from kernelsweep.store.verdicts import KnownVerdicts
+from kernelsweep.store.records import RawFile, Record, read_records
+
+
+@dataclass(frozen=True, eq=False)
+class SetUp:
+    """The versions that a result depends on, and where it was measured. Thousands of results share one."""
+
+    tools: dict[str, str] = field(default_factory=dict)
+    origin: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -29,10 +37,14 @@ class Result:
     first_row: int = 0
     rows: int = 0
     figures: dict[str, Any] = field(default_factory=dict)
-    blocks: dict[str, list[list[float]]] = field(default_factory=dict)
-    tools: dict[str, str] = field(default_factory=dict)
-    origin: dict[str, str] = field(default_factory=dict)
+    blocks_as_json: str = "{}"
+    set_up: SetUp = SetUp()
     batch: str = ""
+
+    @property
+    def blocks(self) -> dict[str, list[list[float]]]:
+        blocks: dict[str, list[list[float]]] = json.loads(self.blocks_as_json)
+        return blocks
 
 
 class Results:
@@ -43,7 +55,6 @@ class Results:
         self.newest = {result.key: result for result in results}
         self.newest_good_build = {r.key: r for r in results if r.status == "ok" and r.batch.startswith("build/")}
         self.notices = {notice.key: notice.reason for notice in _notices(root)}
-        self.verdicts = KnownVerdicts(root)
 
 
 def _records(root: Path, batch: str, signature: str) -> pa.Table:
@@ -54,18 +65,14 @@ def _records(root: Path, batch: str, signature: str) -> pa.Table:
 
 
 def _results_in(records: pa.Table, batch: str) -> Iterator[Result]:
-    *plain, figures, blocks, machines = (records[name].to_pylist() for name in RECORD_COLUMNS)
-    columns = (*plain, _decoded(figures), _decoded(blocks), map(_shared, machines))
-    return (Result(*fields, *machine, batch) for *fields, machine in zip(*columns, strict=True))  # type: ignore[call-arg]
+    *plain, figures, blocks, set_ups = (records[name].to_pylist() for name in RECORD_COLUMNS)
+    return map(Result, *plain, json.loads(f"[{','.join(figures)}]"), blocks, map(_set_up, set_ups), repeat(batch))
 
 
-def _decoded(texts: Iterable[str]) -> list[Any]:
-    values: list[Any] = json.loads(f"[{','.join(texts)}]")
-    return values
+@cache
+def _set_up(text: str) -> SetUp:
+    return SetUp(*json.loads(text))
 
 
-_shared = cache(json.loads)
-
-
-def _notices(root: Path) -> Iterator[Any]:
+def _notices(root: Path) -> Iterator[Record]:
     return (notice for path in sorted((root / layout.NOTICES).glob("*/*.jsonl")) for notice in read_records(path))

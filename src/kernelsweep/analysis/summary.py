@@ -19,10 +19,12 @@ from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.results import Results
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, summary_row
 from kernelsweep.analysis.trace_figures import categories_from_tables
+from kernelsweep.analysis.verdicts import add_verdicts
 from kernelsweep.garbage import without_collecting
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.plan_file import planned_cells
+from kernelsweep.store.verdicts import keep_verdicts, known_verdicts
 
 _DETAIL_TABLES = {"samples": "timing", "launches": "profile", "activities": "trace"}
 
@@ -31,8 +33,9 @@ _DETAIL_TABLES = {"samples": "timing", "launches": "profile", "activities": "tra
 def write_summary(root: Path) -> None:
     entries = planned_cells((root / layout.MANIFEST).read_bytes())
     batches = json.loads((root / layout.PARTS_IN_USE).read_bytes())
-    cells = join_results(entries, results := Results(root, batches))
+    cells = join_results(entries, Results(root, batches))
     identity = columns.identity_table(entries)
+    keep_verdicts(root, add_verdicts(cells, known_verdicts(root)))
     note_mixed_machines(cells)
 
     details = {stage: Details(root, batches, stage) for stage in _DETAIL_TABLES.values()}
@@ -47,7 +50,6 @@ def write_summary(root: Path) -> None:
             lines.append(Line(cell, summary_row(cell, case, rows)))
             owners.append(number)
             own += rows
-    results.verdicts.save()
 
     shutil.rmtree(root / layout.CELL_LOGS, ignore_errors=True)
     write_logs(root, cells)

@@ -1,13 +1,13 @@
 """The summary's rows, one for each cell and case, and those of the comparisons table."""
 
 import json
-from datetime import UTC, datetime
+from functools import cache
 
 from kernelsweep.analysis.cell_logs import log_path
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
 from kernelsweep.analysis.reductions import NOT_COLUMNS, Row
-from kernelsweep.analysis.results import Result
+from kernelsweep.analysis.results import Result, SetUp
 from kernelsweep.stats.sequential import PairedTest
 
 
@@ -21,19 +21,20 @@ def comparison_rows(cell: CellResults, case: str) -> list[Row]:
     timing = cell.measured("timing")
     time_ns = timing.figures["times"].get(case) if timing else None
     rows = []
-    baselines = zip(cell.entry["baselines"], cell.comparisons, cell.profiled_baselines, strict=True)
-    for versus, comparison, profiled in baselines:
+    baselines = zip(cell.entry["baselines"], cell.comparisons, cell.verdicts, cell.profiled_baselines, strict=True)
+    for versus, comparison, verdicts, profiled in baselines:
         row = {"case": case or None, "baseline": versus["label"], "time_ns": time_ns}
         if time_ns and versus["key"] is None:
             row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
-        elif time_ns and comparison and case in comparison.blocks:
-            row |= _tested(cell, comparison, case, versus)
+        elif time_ns and comparison and case in verdicts:
+            row |= verdicts[case]
+            row["gate_verdict"] = _gate_verdict(comparison, case, versus, row["verdict"])
         elif time_ns and profiled:
             row |= {
                 "baseline_time_ns": profiled.figures["times"][""],
                 "speedup": profiled.figures["times"][""] / time_ns,
             }
-        doubts = comparison_doubts(versus, comparison, case)
+        doubts = comparison_doubts(versus, comparison, verdicts, case)
         rows.append(row | doubt_columns(doubts, [("timing", comparison or timing)]))
     return rows
 
@@ -58,29 +59,23 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
             measurements.append((stage, result))
             own = dict(cell.entry["categories"]) if stage == "trace" else {}
             row |= {f"trace_category_{c['category']}_ns": c["time_ns"] for c in cell.categories if c["category"] in own}
-    pairs = zip(cell.entry["baselines"], cell.comparisons, strict=True)
-    doubts = [doubt for pair in pairs for doubt in comparison_doubts(*pair, case)]
+    pairs = zip(cell.entry["baselines"], cell.comparisons, cell.verdicts, strict=True)
+    doubts = [
+        doubt
+        for versus, comparison, verdicts in pairs
+        for doubt in comparison_doubts(versus, comparison, verdicts, case)
+    ]
     return row | doubt_columns(doubts + ([cell.mixed_machines] if cell.mixed_machines else []), measurements)
 
 
-def _tested(cell: CellResults, comparison: Result, case: str, versus: Row) -> Row:
-    times, baseline_times = comparison.blocks[case]
-    margin, gate_alpha = versus["margin"], versus["gate_alpha"]
-    time_ns, baseline_time_ns, low, high, verdict = cell.verdicts.of(comparison, versus["alpha"], margin)[case]
-    gate_verdict = verdict if gate_alpha else None
-    if gate_verdict == "slower":
-        test = PairedTest(times, baseline_times, versus["alpha"])
-        gate_verdict = test.gate_verdict(margin, gate_alpha, len(comparison.blocks))
-    return {
-        "time_ns": time_ns,
-        "baseline_time_ns": baseline_time_ns,
-        "speedup": baseline_time_ns / time_ns,
-        "speedup_low": low,
-        "speedup_high": high,
-        "verdict": verdict,
-        "blocks": len(times),
-        "gate_verdict": gate_verdict,
-    }
+def _gate_verdict(comparison: Result, case: str, versus: Row, verdict: str) -> str | None:
+    if not versus["gate_alpha"]:
+        return None
+    if verdict != "slower":
+        return verdict
+    times, baseline_times = (blocks := comparison.blocks)[case]
+    test = PairedTest(times, baseline_times, versus["alpha"])
+    return test.gate_verdict(versus["margin"], versus["gate_alpha"], len(blocks))
 
 
 def overall_status(cell: CellResults) -> Row:
@@ -95,17 +90,19 @@ def overall_status(cell: CellResults) -> Row:
 
 def _provenance(cell: CellResults) -> Row:
     """That of the time shown, or else of the first stage that ran."""
-    stages = (cell.stages.get(stage) for stage in ("timing", "check", "profile", "trace", "build"))
+    stages = map(cell.stages.get, ("timing", "check", "profile", "trace", "build"))
     stored = [result for result in (*cell.comparisons[:1], *stages) if result and result.created_ns]
     if not stored:
         return {}
-    tools = {name: version for result in reversed(stored) for name, version in result.tools.items()}
-    row: Row = {
-        name: stored[0].origin.get(name) for name in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")
-    }
-    row["commit"] = (cell.entry["commit"] or "")[:12] or row["commit"]
+    row = _set_up_columns(cell.entry["commit"], *[result.set_up for result in stored])
+    return {**row, "measured_at": stored[0].created_ns // 10**9 * 1000}
+
+
+@cache
+def _set_up_columns(revision: str | None, *set_ups: SetUp) -> Row:
+    tools = {name: version for set_up in reversed(set_ups) for name, version in set_up.tools.items()}
+    row: Row = {n: set_ups[0].origin.get(n) for n in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")}
+    row["commit"] = (revision or "")[:12] or row["commit"]
     row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": tools.pop("cupti", None)}
     others = {name: version for name, version in tools.items() if name not in ("gpu", "driver", "cpu")}
-    row["tools"] = json.dumps(others, sort_keys=True) if others else None
-    row["measured_at"] = datetime.fromtimestamp(stored[0].created_ns // 10**9, UTC)
-    return row
+    return row | {"tools": json.dumps(others, sort_keys=True) if others else None}

@@ -12,7 +12,7 @@ from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.records import Record, any_differs, baselines_versions
-from kernelsweep.store.verdicts import KnownVerdicts
+from kernelsweep.store.verdicts import known_verdicts
 from kernelsweep.store.work import Build, Comparison, Run
 
 NOT_STORED = "no stored result"
@@ -37,7 +37,7 @@ class Backlog:
         self._forced = forced
         self._machine = machine
         self._root = root
-        self._verdicts = KnownVerdicts(root)
+        self._verdicts = known_verdicts(root)
         self.builds: dict[str, Build] = {}
         self.runs: dict[str, dict[str, Run]] = {stage: {} for stage in RUN_STAGES}
         self.comparisons: dict[str, Comparison] = {}
@@ -147,7 +147,8 @@ class Backlog:
             if any_differs(stored, arm.versions["timing"]):
                 return _another_version(stored, arm.versions["timing"])
         criterion = versus.criterion
-        verdicts = self._verdicts.recall(record, criterion.alpha, criterion.margin)
+        known = self._verdicts.get((key, record.created_ns, criterion.alpha, criterion.margin), {})
+        verdicts = {case: tested["verdict"] for case, tested in known.items()}
         return None if is_settled(record.blocks, *criterion, verdicts=verdicts) else "its stored blocks do not decide"
 
 

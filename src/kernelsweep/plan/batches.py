@@ -4,6 +4,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from kernelsweep.grouping import chunks, grouped, in_parts
@@ -95,8 +96,10 @@ def _contests(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[
     """Comparisons whose baselines can share a process also share their blocks."""
     contests, unplaced = [], dict(alone)
     for group in grouped(comparisons, lambda c: (c.baseline.process or c.baseline.key, c.cell.gpu)).values():
-        by_baseline = sorted(group, key=lambda comparison: comparison.baseline.key)
-        contests += [Contest.of(share, unplaced) for share in chunks(by_baseline, CELLS_PER_PROCESS)]
+        # In the cells' order, in which the summary then reads their rows.
+        by_baseline = grouped(group, lambda comparison: comparison.baseline.key).values()
+        parts = [part for own in by_baseline for part in chunks(own, CELLS_PER_PROCESS)]
+        contests += [Contest.of([*chain(*share)], unplaced) for share in _filled(parts, len, CELLS_PER_PROCESS)]
     for runs in sharing_a_process(unplaced.values()):
         contests += [Contest(alone=share) for share in chunks(runs, CELLS_PER_PROCESS)]
     return contests
@@ -107,15 +110,19 @@ def _packed(items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[
     total = sum(map(size_of, items))
     largest = min(max(CELLS_PER_JOB, math.ceil(total / JOBS_PER_STAGE)), math.ceil(total / lanes))
     groups = list(grouped(items, build_of).values())
+    merged = ([*chain(*part)] for part in in_parts(groups, JOBS_PER_STAGE))
+    return [share for items in merged for share in _filled(items, size_of, largest)]
+
+
+def _filled(items: Iterable[T], size_of: Callable[[T], int], largest: int) -> list[list[T]]:
     shares: list[list[T]] = []
-    for merged in in_parts(groups, JOBS_PER_STAGE):
-        room = 0
-        for item in (item for group in merged for item in group):
-            if size_of(item) > room:
-                shares.append([])
-                room = largest
-            shares[-1].append(item)
-            room -= size_of(item)
+    room = 0
+    for item in items:
+        if size_of(item) > room:
+            shares.append([])
+            room = largest
+        shares[-1].append(item)
+        room -= size_of(item)
     return shares
 
 

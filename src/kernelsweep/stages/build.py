@@ -8,6 +8,7 @@ from kernelsweep.config import marks
 from kernelsweep.formats.ptxas import read_resources
 from kernelsweep.stages.outcome import describe, judge
 from kernelsweep.stages.private_copy import copy_sources
+from kernelsweep.stages.temporary_folders import SCRATCH
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.locks import exclusively
@@ -32,8 +33,8 @@ def work(workspace: Workspace) -> None:
             continue
         print(f"building {build.title}", flush=True)
         turn = exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext()
-        with turn, workspace.temporary_folder() as scratch:
-            record = _run_commands(workspace, build, str(scratch))
+        with turn, workspace.temporary.lend() as temporary:
+            record = _run_commands(workspace, build, str(temporary / SCRATCH))
             no_room = workspace.why_no_room()
         if no_room:
             folder.clear()

@@ -6,6 +6,7 @@ from typing import Any
 
 from kernelsweep.formats.batch_lines import Report
 from kernelsweep.stages.outcome import Outcome
+from kernelsweep.stages.temporary_folders import SCRATCH
 from kernelsweep.store.work import Region, Run
 from kernelsweep.tools.process import Finished
 
@@ -21,7 +22,7 @@ class Instrument:
     def __init__(self, runs: Sequence[Run], folder: Path) -> None:
         self.runs = runs
         self.folder = folder
-        self.scratch = folder / "scratch"
+        self.scratch = folder / SCRATCH
 
     @property
     def set_up(self) -> object:

@@ -40,9 +40,8 @@ def launch(
 ) -> Attempt:
     """`onlooker` is told now and then what the outcomes would be if the process ended there."""
     first = runs[0]
-    with workspace.temporary_folder() as folder:
+    with workspace.temporary.lend() as folder:
         instrument = make_instrument(runs, folder)
-        instrument.scratch.mkdir()
         paths = workspace.paths(first.build, first.data)
         paths |= {marks.SCRATCH: str(instrument.scratch), marks.CELLS: str(folder / "cells.jsonl")}
         paths |= {marks.CACHE: str(workspace.cache_folder(first.cache, first))} if first.cache else {}
@@ -83,7 +82,7 @@ def launch(
             )
         if no_room := workspace.why_no_room():
             raise MachineFault(no_room)
-        if starts.exists() and starts.stat().st_size > 1:
+        if counter and starts.exists() and starts.stat().st_size > 1:
             return Attempt({run: Outcome("failed", _SEVERAL_STARTS.format(Path(launcher[0]).name)) for run in runs})
         try:
             instrument.observe(finished)

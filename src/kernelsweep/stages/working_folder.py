@@ -30,7 +30,9 @@ def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, s
 
 
 def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> dict[str, str]:
-    env = {**os.environ, "PWD": cwd} | {name: marks.fill_marks(value, paths) for name, value in run.env.items()}
+    env = {**workspace.environment, "PWD": cwd} | {
+        name: marks.fill_marks(value, paths) for name, value in run.env.items()
+    }
     if devices := workspace.devices_of(run):
         env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
     if run.build and run.build.tree is not None:

@@ -1,13 +1,10 @@
 """A worker's view of its job: the device, the builds, what may run, and where results go."""
 
 import os
-import shutil
 import socket
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from itertools import count
+from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 
 from kernelsweep import __version__
@@ -15,6 +12,7 @@ from kernelsweep.config import marks
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.stages.findings import Findings
 from kernelsweep.stages.outcome import Outcome
+from kernelsweep.stages.temporary_folders import TemporaryFolders
 from kernelsweep.stages.tracer_library import planned_tracer, tracer_for_this_node
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
@@ -33,7 +31,9 @@ class Workspace:
         self.root = root
         self.job = job
         self._devices = devices
-        self._temporary, self._numbers = temporary, count()
+        self.temporary = TemporaryFolders(temporary)
+        self.why_no_room = partial(why_no_room, temporary, root / layout.RAW)
+        self.environment = dict(os.environ)
         self.folder = cache(self._folder_of)
         self._built_with = cache(lambda build: self.folder(build).built_with())
         self._digests = FileDigests(root / layout.DIGESTS)
@@ -54,17 +54,6 @@ class Workspace:
 
     def _folder_of(self, build: Build) -> BuildFolder:
         return BuildFolder(self.root, build.key)
-
-    @contextmanager
-    def temporary_folder(self) -> Iterator[Path]:
-        (folder := self._temporary / str(next(self._numbers))).mkdir()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    def why_no_room(self) -> str | None:
-        return why_no_room(self._temporary, self.root / layout.RAW)
 
     def paths(self, build: Build | None, data: Data | None) -> dict[str, str]:
         paths = {marks.ROOT: str(self.root), marks.HARNESS: str(INCLUDE_FOLDER)}

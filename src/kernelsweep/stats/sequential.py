@@ -13,10 +13,9 @@ from statistics import median
 
 from kernelsweep.stats.location import interquartile_mean
 
-_STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
+STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _MAD_TO_DEVIATION = 1.4826
 _SMALLEST_SCALE = 1e-6
-_TOLERANCE = 1e-7
 
 
 class PairedTest:
@@ -24,10 +23,10 @@ class PairedTest:
         self.time = interquartile_mean(times)
         self.baseline_time = interquartile_mean(baseline_times)
         self.speedup = self.baseline_time / self.time
-        self._ratios = tuple(math.log(base / time) for time, base in zip(times, baseline_times, strict=True))
+        self.ratios = tuple(math.log(base / time) for time, base in zip(times, baseline_times, strict=True))
         # A bet may depend on earlier blocks only.
-        self._scales = [_scale(self._ratios[:block]) for block in range(len(self._ratios))]
-        self._alpha = alpha
+        self.scales = [_scale(self.ratios[:block]) for block in range(len(self.ratios))]
+        self.alpha = alpha
 
     def verdict(self, margin: float) -> str:
         upper, lower = math.log1p(margin), -math.log1p(margin)
@@ -39,17 +38,8 @@ class PairedTest:
 
     def gate_verdict(self, margin: float, gate_alpha: float, cases: int) -> str:
         """The verdict, but `slower` only if that also holds at the gate's level."""
-        verdict, level = self.verdict(margin), gate_level(self._alpha, gate_alpha, cases)
+        verdict, level = self.verdict(margin), gate_level(self.alpha, gate_alpha, cases)
         return "unclear" if verdict == "slower" and not self._lies_beyond(-math.log1p(margin), -1, level) else verdict
-
-    def interval(self) -> tuple[float, float] | None:
-        """None while there are too few blocks to rule out any speedup."""
-        ends = [*self._ratios, math.log(self.speedup)]
-        reach = 1 + max(self._scales)
-        below, above = min(ends) - reach, max(ends) + reach
-        if not self._lies_beyond(below, +1):
-            return None
-        return math.exp(self._bound(below, above, +1)), math.exp(self._bound(above, below, -1))
 
     def _lies_beyond(self, candidate: float, side: int, alpha: float | None = None) -> bool:
         # The interval always holds the estimate, so a verdict never contradicts the speedup beside it.
@@ -57,22 +47,13 @@ class PairedTest:
             return False
         gains = [
             max(-1.0, min(1.0, side * (ratio - candidate) / scale))
-            for ratio, scale in zip(self._ratios, self._scales, strict=True)
+            for ratio, scale in zip(self.ratios, self.scales, strict=True)
         ]
-        return _wealth(gains) >= 2 / (alpha or self._alpha)
-
-    def _bound(self, rejected: float, kept: float, side: int) -> float:
-        while abs(kept - rejected) > _TOLERANCE:
-            middle = (rejected + kept) / 2
-            if self._lies_beyond(middle, side):
-                rejected = middle
-            else:
-                kept = middle
-        return rejected
+        return _wealth(gains) >= 2 / (alpha or self.alpha)
 
 
 def _wealth(gains: Sequence[float]) -> float:
-    return sum(math.prod(1 + stake * gain for gain in gains) for stake in _STAKES) / len(_STAKES)
+    return sum(math.prod(1 + stake * gain for gain in gains) for stake in STAKES) / len(STAKES)
 
 
 # The test is made again after every block, and only its last scale is new.
@@ -101,7 +82,7 @@ def is_settled(
     max_blocks: int,
     gate_alpha: float | None = None,
     *,
-    verdicts: Mapping[str, str] = {},
+    verdicts: Mapping[str, object] = {},
 ) -> bool:
     """Whether every case has a verdict, or has used up its blocks. Under a gate, `slower` needs more evidence."""
     decisive = ("faster", "same") if gate_alpha else ("faster", "same", "slower")

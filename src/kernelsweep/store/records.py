@@ -56,7 +56,9 @@ def joint_versions(cell: Mapping[str, str], baseline: Mapping[str, str] = {}) ->
     return {**baseline, **cell, **others}
 
 
-def baselines_versions(joint: Mapping[str, str]) -> dict[str, str]:
+def baselines_versions(joint: Mapping[str, str]) -> Mapping[str, str]:
+    if _OF_BASELINE not in "".join(joint):
+        return joint
     return {**joint, **{n.removeprefix(_OF_BASELINE): v for n, v in joint.items() if n.startswith(_OF_BASELINE)}}
 
 
@@ -115,8 +117,9 @@ class RawFile:
             raise KernelsweepError(
                 f"{self.path} has store format {version}, and this version reads up to {FORMAT}. Upgrade kernelsweep."
             )
-        for name in content.keys() - _FIELDS:
-            del content[name]
+        del content["crc"]
+        if not _FIELDS.issuperset(content):
+            content = {name: value for name, value in content.items() if name in _FIELDS}
         return Record(**content)
 
     def _open(self) -> BinaryIO:

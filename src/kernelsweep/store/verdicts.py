@@ -1,49 +1,35 @@
-"""Intervals and verdicts that the summary has worked out. Testing 33,000 comparisons again would take a minute."""
+"""What the summary has worked out for each comparison. A record never changes, and testing 33,000 takes a while."""
 
-import json
+import marshal
+import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
 
 from kernelsweep import __version__
-from kernelsweep.stats.sequential import PairedTest
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 
+# The record's key and date, alpha, and the margin.
+Question = tuple[str, int, float, float]
+# By case, the summary's columns from time_ns to blocks.
+Answer = dict[str, dict[str, float | str | None]]
 
-class Compared(Protocol):
-    key: str
-    created_ns: int
-    blocks: dict[str, list[list[float]]]
-
-
-class KnownVerdicts:
-    def __init__(self, root: Path) -> None:
-        self._path = root / layout.VERDICTS
-        self._used: dict[str, dict[str, list[Any]]] = {}
-        try:
-            self._known: dict[str, dict[str, list[Any]]] = json.loads(self._path.read_bytes())[__version__]
-        except (OSError, ValueError, KeyError):
-            self._known = {}
-
-    def recall(self, comparison: Compared, alpha: float, margin: float) -> dict[str, str]:
-        """Each case's verdict, or nothing."""
-        return {case: found[-1] for case, found in self._known.get(_name(comparison, alpha, margin), {}).items()}
-
-    def of(self, comparison: Compared, alpha: float, margin: float) -> dict[str, list[Any]]:
-        """Each case's two times, the ends of its interval, and its verdict."""
-        if (name := _name(comparison, alpha, margin)) not in self._known:
-            tests = {case: PairedTest(times, others, alpha) for case, (times, others) in comparison.blocks.items()}
-            self._known[name] = {
-                case: [test.time, test.baseline_time, *(test.interval() or (None, None)), test.verdict(margin)]
-                for case, test in tests.items()
-            }
-        self._used[name] = self._known[name]
-        return self._known[name]
-
-    def save(self) -> None:
-        write_atomically(self._path, json.dumps({__version__: self._used}).encode())
+_CHECKSUM_BYTES = 4
 
 
-def _name(comparison: Compared, alpha: float, margin: float) -> str:
-    """A record never changes."""
-    return f"{comparison.key} {comparison.created_ns} {alpha} {margin}"
+def known_verdicts(root: Path) -> dict[Question, Answer]:
+    with suppress(OSError, ValueError, EOFError):
+        content = (root / layout.VERDICTS).read_bytes()
+        if content[:_CHECKSUM_BYTES] == _checksum(content[_CHECKSUM_BYTES:]):
+            return dict(marshal.loads(content[_CHECKSUM_BYTES:]))
+    return {}
+
+
+def keep_verdicts(root: Path, verdicts: dict[Question, Answer]) -> None:
+    content = marshal.dumps(verdicts)
+    write_atomically(root / layout.VERDICTS, _checksum(content) + content)
+
+
+def _checksum(content: bytes) -> bytes:
+    """Another release, which may test otherwise, finds it wrong."""
+    return zlib.crc32(content, zlib.crc32(__version__.encode())).to_bytes(_CHECKSUM_BYTES)

@@ -54,16 +54,7 @@ def run_process(
     except OSError as error:
         return Finished(crash=f"could not start: {error.filename or command[0]}: {error.strerror}")
     finished = Finished()
-    exited, announce_exit = os.pipe()
-
-    # A thread notes the moment of exit, because a child left in the background can hold the pipes open.
-    def wait_for_exit() -> None:
-        process.wait()
-        finished.wall_ns = time.perf_counter_ns() - started_ns
-        os.close(announce_exit)
-
-    waiter = threading.Thread(target=wait_for_exit, daemon=True)
-    waiter.start()
+    exited = _readable_at_exit(process)
     assert process.stdout
     assert process.stderr
     output = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
@@ -71,9 +62,10 @@ def run_process(
         try:
             strays.note_running(process.pid)
             finished.timed_out = _collect(output, exited, timeout, shows_progress, glance)
+            finished.wall_ns = time.perf_counter_ns() - started_ns
         finally:
             _kill_family(process)
-            waiter.join()
+            process.wait()
             os.close(exited)
         # A pipe that is still open shows a child that has detached itself.
         if not all([_drain(descriptor, collected) for descriptor, collected in output.items()]):  # noqa: C419
@@ -90,6 +82,21 @@ def output_of(command: Sequence[str], cwd: str | None = None) -> str | None:
     """What a short query of a tool prints, or None if it fails."""
     finished = run_process(command, timeout=60, cwd=cwd, env={**os.environ, "LC_ALL": "C"})
     return None if finished.crash else finished.stdout or finished.stderr
+
+
+def _readable_at_exit(process: "subprocess.Popen[bytes]") -> int:
+    """The pipes do not tell, because a child left in the background can hold them open."""
+    with suppress(AttributeError, OSError):
+        return os.pidfd_open(process.pid)
+    # Before Linux 5.3.
+    exited, announce_exit = os.pipe()
+
+    def wait_for_exit() -> None:
+        process.wait()
+        os.close(announce_exit)
+
+    threading.Thread(target=wait_for_exit, daemon=True).start()
+    return exited
 
 
 def _collect(
@@ -135,7 +142,7 @@ def _drain(descriptor: int, collected: bytearray) -> bool:
 
 
 def _kill_family(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
+    if process.poll() is None:
         strays.kill_descendants(process.pid)
         strays.kill_group(process.pid)
         strays.kill_strays()

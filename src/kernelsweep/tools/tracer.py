@@ -1,15 +1,6 @@
-"""Builds the CUPTI injection library, and attaches it to an unmodified program."""
+"""Attaches the CUPTI injection library to an unmodified program."""
 
 from pathlib import Path
-
-from kernelsweep.tools.cuda_toolkit import Cupti
-
-
-def compile_command(cupti: Cupti, source: str, out: str) -> tuple[str, ...]:
-    includes = [f"-I{folder}" for folder in cupti.include_folders]
-    libraries = cupti.library.parent
-    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lcupti", "-pthread"]
-    return ("c++", "-std=c++17", "-O2", "-shared", "-fPIC", *includes, source, "-o", out, *linking)
 
 
 def tracing_env(library: Path, folder: Path, watches_unified_memory: bool) -> dict[str, str]:
