@@ -159,5 +159,5 @@ def _build_for_nvbench(folder: Path) -> Path:
     command = ["nvcc", "-std=c++17", "-O3", f"-arch={visible_devices()[0].arch}", "--expt-relaxed-constexpr"]
     command += [f"-I{home}/include", str(PROGRAMS / "chain_nvbench.cu"), "-o", "nvbench", f"-L{home}/lib", "-lnvbench"]
     paths = os.pathsep.join(map(str, (home / "lib", cupti.library.parent)))
-    cost_of([*command, "-lcuda", f"-Xlinker=--disable-new-dtags,-rpath={paths},--allow-shlib-undefined"], folder)
+    cost_of([*command, f"-Xlinker=--disable-new-dtags,-rpath={paths},--allow-shlib-undefined"], folder)
     return folder / "nvbench"

@@ -10,25 +10,29 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernelsweep import __version__
-from kernelsweep.errors import KernelsweepError
+from kernelsweep.errors import plain_exit
 
 # How `kernelsweep rerun` tells the workflow which cells to measure again.
 RERUN_VARIABLE = "KERNELSWEEP_RERUN"
+_SLURM_PROFILE = "profiles/slurm"
+# Snakemake's options whose values look like a selection.
+_TAKING_PAIRS = ("-C", "--config", "--resources", "--default-resources", "--set-resources", "--set-threads")
 _FORMATS = ("ncu", "cupti-log", "matrix", "gbench", "nvbench", "test-backend-ops", "csv")
 
 
 def main() -> None:
     parser = _parser()
-    arguments, for_snakemake = parser.parse_known_args()
+    ours, for_snakemake = _divided(sys.argv[1:])
+    arguments = parser.parse_args(ours)
     if arguments.command == "rerun":
         os.environ[RERUN_VARIABLE] = json.dumps(_by_axis(arguments.selection))
     if arguments.command in ("run", "rerun"):
         _run_snakemake(for_snakemake)
-    try:
-        {"gate": _gate, "read": _read, "timeline": _timeline}[arguments.command](parser.parse_args())
-    except KernelsweepError as error:
-        print(f"kernelsweep: {error}", file=sys.stderr)
-        sys.exit(2)
+    # End quietly under `| head`.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    commands = {"status": _status, "gc": _gc, "gate": _gate, "read": _read, "timeline": _timeline}
+    with plain_exit():
+        commands[arguments.command](arguments)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,8 +42,16 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("run", add_help=False, help="run the workflow here; takes Snakemake's arguments")
     rerun = commands.add_parser("rerun", help="measure the matching cells again")
     rerun.add_argument("selection", nargs="*", type=_choice, metavar="AXIS=VALUE", help="without any, every cell")
+    status = commands.add_parser("status", help="counts, what would run next and why, and each failure with its log")
+    status.add_argument("selection", nargs="*", type=_choice, metavar="AXIS=VALUE", help="without any, every cell")
+    status.add_argument("--files", action="store_true", help="list every file that each kernel's keys cover")
+    gc = commands.add_parser("gc", help="list the stored results and builds that no cell uses")
+    gc.add_argument("--delete", action="store_true", help="remove them")
+    studies = "once for each study to keep; default: config/config.yaml and the config of the last run"
+    gc.add_argument("--configfile", nargs="+", action="append", type=Path, default=[], help=studies)
     gate = commands.add_parser("gate", help="exit with 1 if a cell went wrong, or a gated experiment got slower")
-    gate.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: the config of the last run")
+    for each in (status, gate):
+        each.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: the config of the last run")
     read = commands.add_parser("read", help="print as CSV what kernelsweep sees in a tool's output or a matrix file")
     read.add_argument("file", type=Path)
     read.add_argument("--format", choices=_FORMATS, help="default: told from the content")
@@ -52,6 +64,21 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, default=Path("results/timeline.json"), help="default: %(default)s"
     )
     return parser
+
+
+def _divided(words: list[str]) -> tuple[list[str], list[str]]:
+    """Snakemake gets all that follows `run`, and all that follows `rerun` but its selection."""
+    command, rest = words[:1], words[1:]
+    if command == ["run"]:
+        return command, rest
+    if command != ["rerun"] or {"-h", "--help"} & {*rest}:
+        return words, []
+    ours, for_snakemake, takes_pairs = [*command], list[str](), False
+    for word in rest:
+        takes_pairs = word in _TAKING_PAIRS if word.startswith("-") else takes_pairs
+        is_ours = not (word.startswith("-") or takes_pairs) and ("=" in word or not for_snakemake)
+        (ours if is_ours else for_snakemake).append(word)
+    return ours, for_snakemake
 
 
 def _choice(item: str) -> tuple[str, str]:
@@ -68,6 +95,18 @@ def _by_axis(choices: list[tuple[str, str]]) -> dict[str, list[str]]:
     return selection
 
 
+def _status(arguments: argparse.Namespace) -> None:
+    from kernelsweep.status_command import run_status
+
+    _say(run_status(Path.cwd(), arguments.configfile, _by_axis(arguments.selection), arguments.files))
+
+
+def _gc(arguments: argparse.Namespace) -> None:
+    from kernelsweep.gc_command import run_gc
+
+    _say(run_gc(Path.cwd(), arguments.configfile, arguments.delete))
+
+
 def _gate(arguments: argparse.Namespace) -> None:
     from kernelsweep.gate_command import run_gate
 
@@ -79,8 +118,6 @@ def _gate(arguments: argparse.Namespace) -> None:
 def _read(arguments: argparse.Namespace) -> None:
     from kernelsweep.read_command import run_read
 
-    # End quietly under `| head`.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     columns = {name: value for name in ("value", "case") if (value := getattr(arguments, name)) is not None}
     run_read(arguments.file, arguments.format, arguments.unit, columns)
 
@@ -100,6 +137,8 @@ def _run_snakemake(arguments: list[str]) -> NoReturn:
     # A wheel holds the workflow inside the package; a checkout has it beside src/.
     home = package if (package / "workflow").is_dir() else package.parents[1]
     options = ["--snakefile", str(home / "workflow/Snakefile"), "--workflow-profile", str(home / "profiles/default")]
+    if not Path(_SLURM_PROFILE).exists():
+        arguments = [str(home / word) if word == _SLURM_PROFILE else word for word in arguments]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *options, *arguments])
 
 

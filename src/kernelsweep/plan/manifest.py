@@ -10,7 +10,6 @@ from kernelsweep import __version__
 from kernelsweep.config.scalars import WrittenFloat
 from kernelsweep.plan.cell_plans import CellPlan, Versus
 from kernelsweep.store.index import Index, Stored
-from kernelsweep.store.work import Files
 
 
 def manifest(plans: list[CellPlan], batches: Iterable[str]) -> bytes:
@@ -41,15 +40,9 @@ def stored_in_use(plans: list[CellPlan], index: Index) -> Iterator[Stored]:
     yield from filter(None, map(index.newest_good_build.get, builds))
 
 
-def files_of(plan: CellPlan) -> set[Files]:
-    """Those of its build, runs and dataset."""
-    users = [user for user in (plan.generator, plan.build, *plan.runs.values()) if user]
-    return {files for user in users for files in (user.files, user.data and user.data.files) if files}
-
-
 def covered_files(plans: list[CellPlan], root: Path) -> dict[str, str]:
     """Each file's digest, from which `status` tells what was edited since."""
-    distinct = set[Files]().union(*map(files_of, plans))
+    distinct = {files for plan in plans for user in (plan.build, *plan.runs.values()) if user for files in user.inputs}
     digests = {path: digest for files in distinct for path, digest in files.digests.items()}
     return {os.path.relpath(path, root): digest for path, digest in digests.items()}
 

@@ -26,10 +26,9 @@ def work(workspace: Workspace) -> None:
             workspace.pass_over(build.key)
             continue
         folder.clear()
-        inputs = [build.files, *([build.data.files] if build.data and build.data.files else [])]
         if build.generator and workspace.folder(build.generator).built_with() is None:
             continue
-        if not workspace.is_unchanged(build.key, inputs):
+        if not workspace.is_unchanged(build.key, build.inputs):
             continue
         print(f"building {build.title}", flush=True)
         turn = exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext()
@@ -39,7 +38,7 @@ def work(workspace: Workspace) -> None:
         if no_room:
             folder.clear()
             workspace.skip(build.key, no_room)
-        elif workspace.is_unchanged(build.key, inputs):
+        elif workspace.is_unchanged(build.key, build.inputs):
             workspace.store_build(record)
             if record.status == "ok":
                 folder.mark_built(record.tools, build.makes_out)

@@ -81,7 +81,7 @@ class Workspace:
         if (gate is not None and not gate & self._passed_checks) or None in map(self._built_with, run.builds):
             self.pass_over(run.key)
             return False
-        return self.is_unchanged(run.key, _inputs_of(run))
+        return self.is_unchanged(run.key, run.inputs)
 
     def is_unchanged(self, key: str, inputs: Iterable[Files]) -> bool:
         """A result of edited files must not be stored under the key of their earlier content."""
@@ -107,7 +107,7 @@ class Workspace:
     def store_measurement(self, record: Record, runs: list[Run]) -> None:
         if record.status == "skipped":
             self.skip(record.key, record.reason or "")
-        elif self.is_unchanged(record.key, [files for run in runs for files in _inputs_of(run)]):
+        elif self.is_unchanged(record.key, [files for run in runs for files in run.inputs]):
             record.timeout = runs[0].timeout
             record.tools = joint_versions(*map(self._versions_of, runs))
             if devices := self.devices_of(runs[0]):
@@ -149,8 +149,3 @@ class Workspace:
 def _newest(records: Iterable[Record]) -> dict[str, str]:
     """Each key's status, from records in the order of their writing."""
     return {record.key: record.status for record in records}
-
-
-def _inputs_of(run: Run) -> list[Files]:
-    covered = [run.files, run.build.files if run.build else None, run.data.files if run.data else None]
-    return [files for files in covered if files]

@@ -45,7 +45,7 @@ class Index:
 def read_index(root: Path) -> Index:
     index = Index()
     for batch in stored_batches(root):
-        file = RawFile.of(root, batch)
+        file = RawFile.of(root, batch, reports_damage=True)
         for record in file.outlines():
             index.add(record, batch)
         index.batches[batch] = file.signature

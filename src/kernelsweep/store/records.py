@@ -39,6 +39,7 @@ class Record:
     log: str | None = None
 
 
+_DAMAGED = "this record is damaged and is not used. `kernelsweep gc --delete` removes it."
 _OF_BASELINE = "baseline's "
 _FIELDS = {entry.name for entry in fields(Record)}
 
@@ -68,18 +69,19 @@ def encode(record: Record) -> bytes:
 
 
 class RawFile:
-    """A batch's records. A damaged one is reported, and its cell then counts as not measured."""
+    """A batch's records. The cell of a damaged one counts as not measured."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reports_damage: bool = False) -> None:
         self.path = path
+        self._reports_damage = reports_damage
         self.damaged = 0
         self._checksum = _PARTS_VERSION
 
     @classmethod
-    def of(cls, root: Path, batch: str) -> Self:
+    def of(cls, root: Path, batch: str, reports_damage: bool = False) -> Self:
         """Its journal, while its job runs."""
         journal, finished = root / layout.journal_file(batch), root / layout.raw_file(batch)
-        return cls(journal if journal.exists() and not finished.exists() else finished)
+        return cls(journal if journal.exists() and not finished.exists() else finished, reports_damage)
 
     @property
     def signature(self) -> str:
@@ -96,8 +98,8 @@ class RawFile:
                     yield line
                 elif line and (written.endswith(b"\n") or self.path.suffix != ".journal"):
                     self.damaged += 1
-                    remedy = "It is measured again, and `kernelsweep gc --delete` removes it"
-                    print(f"{self.path}:{number}: this record is damaged and is not used. {remedy}.", file=sys.stderr)
+                    if self._reports_damage:
+                        print(f"{self.path}:{number}: {_DAMAGED}", file=sys.stderr)
 
     def records(self) -> Iterator[Record]:
         return map(self.decode, self.lines())
@@ -131,4 +133,4 @@ class RawFile:
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    return RawFile(path).records()
+    return RawFile(path, reports_damage=True).records()

@@ -58,6 +58,10 @@ class Data:
     files: Files | None = None
     generator: "Build | None" = None
 
+    @property
+    def inputs(self) -> list[Files]:
+        return [self.files] if self.files else self.generator.inputs if self.generator else []
+
 
 @dataclass(frozen=True, eq=False)
 class Build:
@@ -91,6 +95,10 @@ class Build:
     def generator(self) -> "Build | None":
         """The build that makes the dataset which this one reads."""
         return self.data.generator if self.data else None
+
+    @property
+    def inputs(self) -> list[Files]:
+        return [self.files, *(self.data.inputs if self.data else ())]
 
 
 class Region(NamedTuple):
@@ -161,6 +169,10 @@ class Run:
     def builds(self) -> list[Build]:
         generator = self.data.generator if self.data else None
         return [build for build in (generator, self.build) if build]
+
+    @property
+    def inputs(self) -> list[Files]:
+        return [self.files, *(self.build.inputs if self.build else ()), *(self.data.inputs if self.data else ())]
 
     @property
     def uses_cupti(self) -> bool:

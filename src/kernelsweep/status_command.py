@@ -1,0 +1,113 @@
+"""`kernelsweep status`. It plans anew and changes no result, so it may run beside a sweep."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kernelsweep.analysis.cell_logs import log_path, write_logs
+from kernelsweep.analysis.cell_results import CellResults, join_results
+from kernelsweep.analysis.progress import progress_line
+from kernelsweep.analysis.results import Result, Results
+from kernelsweep.garbage import without_collecting
+from kernelsweep.plan.cell_plans import CellPlan
+from kernelsweep.plan.explanation import due_cells, files_by_kernel, some_of
+from kernelsweep.plan.matrix import Selection
+from kernelsweep.plan.sweep import last_request, plan_sweep, require_a_match
+from kernelsweep.store import layout
+from kernelsweep.store.plan_file import planned_cells
+from kernelsweep.store.tallies import is_running, read_progress
+
+_STATUSES = ("ok", "unchecked", "wrong", "failed", "timeout", "unsupported", "skipped", "due")
+_MOST_FILES = 8
+
+_Cells = dict[CellPlan, CellResults]
+_Due = dict[tuple[str, str], list[CellPlan]]
+
+
+@without_collecting()
+def run_status(root: Path, config_files: Sequence[Path], selection: Selection, all_files: bool) -> str:
+    sweep = plan_sweep(root, last_request(root, config_files))
+    require_a_match(sweep.cells, selection)
+    joined = zip(sweep.cells, join_results(planned_cells(sweep.manifest), Results(root, sweep.stored)), strict=True)
+    cells = {plan: cell for plan, cell in joined if plan.cell.is_in(selection)}
+    due, jobs = due_cells(sweep, [*cells], root), read_progress(root) if is_running(root) else []
+    title = f"{_cells(len(cells))} in {' and '.join(sweep.request.config_files) or 'config/config.yaml'}"
+    sections = [
+        [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
+        [title + ", for a cluster" * sweep.request.on_a_cluster, *_counts(cells, due)],
+        ["Still to run:" if jobs else "A run would do:", *_due(due)] if due else ["Nothing is due."],
+        [*_skipped(cells, due)],
+        [*_faults(cells, root)],
+        ["Files in the keys, besides datasets:", *_files([*cells], root, all_files)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _counts(cells: _Cells, due: _Due) -> list[str]:
+    counts = Counter((stage, status) for _, stage, status, _ in _statuses(cells, due))
+    statuses = [status for status in _STATUSES if any(counts[stage, status] for stage in layout.STAGES)]
+    rows = [
+        [stage, *(f"{counts[stage, status]:,}" if counts[stage, status] else "-" for status in statuses)]
+        for stage in layout.STAGES
+        if any(counts[stage, status] for status in statuses)
+    ]
+    return [f"  {stage:8}" + "".join(f"{each:>12}" for each in rest) for stage, *rest in [["stage", *statuses], *rows]]
+
+
+def _statuses(cells: _Cells, due: _Due) -> Iterator[tuple[CellPlan, str, str, Result]]:
+    is_due = {(stage, plan) for (stage, _), plans in due.items() for plan in plans}
+    for plan, cell in cells.items():
+        for stage, result in cell.stages.items():
+            source = "profile" if (stage, plan.timer) == ("timing", "ncu") else stage
+            yield (
+                plan,
+                stage,
+                "due" if result.status == "skipped" and (source, plan) in is_due else result.status,
+                result,
+            )
+
+
+def _due(due: _Due) -> Iterator[str]:
+    for (stage, reason), plans in due.items():
+        yield f"  {stage}, {_cells(len(plans))}: {reason}\n    {_named(plans)}"
+
+
+def _skipped(cells: _Cells, due: _Due) -> Iterator[str]:
+    by_reason = defaultdict(set)
+    for plan, _, status, result in _statuses(cells, due):
+        if status == "skipped":
+            by_reason[result.reason].add(plan)
+    yield from ["Skipped:"] if by_reason else []
+    yield from (f"  {_cells(len(plans))}: {reason}" for reason, plans in by_reason.items())
+
+
+def _faults(cells: _Cells, root: Path) -> Iterator[str]:
+    """Once for all the cells that share a build or check."""
+    faults = defaultdict(list)
+    for plan, cell in cells.items():
+        if fault := next(((s, r) for s, r in cell.stages.items() if r.status in layout.FAULTS), None):
+            faults[fault[1].status, f"{fault[0]}: {fault[1].reason}", log_path(*fault)].append(plan)
+    # A sweep that was stopped has not written them.
+    write_logs(root, (cells[plans[0]] for plans in faults.values()))
+    yield from [f"Went wrong ({len(faults)}):"] if faults else []
+    for (status, reason, log), plans in faults.items():
+        yield f"  {status}: {_named(plans)}\n    {reason}\n    {log}"
+
+
+def _files(plans: Sequence[CellPlan], root: Path, all_files: bool) -> Iterator[str]:
+    for kernel, files in files_by_kernel(plans, root).items():
+        if all_files:
+            yield "\n    ".join([f"  {kernel}:", *files])
+        else:
+            hint = ". --files lists all" * (len(files) > _MOST_FILES)
+            yield f"  {kernel}: {some_of(files, _MOST_FILES) or 'none'}{hint}"
+
+
+def _named(plans: Sequence[CellPlan]) -> str:
+    cell = plans[0].cell
+    return f"{cell.experiment}: {cell}" + f" and {len(plans) - 1:,} more" * (len(plans) > 1)
+
+
+def _cells(count: int) -> str:
+    return f"{count:,} cell{'s' * (count != 1)}"

@@ -1,0 +1,119 @@
+"""Finds the stored records, builds, caches and reports that no cell uses, and removes them."""
+
+import os
+import shutil
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelsweep.store import layout
+from kernelsweep.store.atomic import replacing
+from kernelsweep.store.index import Stored, stored_batches
+from kernelsweep.store.records import RawFile
+
+_KEPT = "-kept"
+
+
+@dataclass
+class InUse:
+    # Each record's batch, key and date.
+    records: set[tuple[str, str, int]] = field(default_factory=set)
+    builds: set[str] = field(default_factory=set)
+    caches: set[str] = field(default_factory=set)
+
+    def add_records(self, records: Iterable[Stored]) -> None:
+        self.records |= {(batch, record.key, record.created_ns) for record, batch in records}
+
+
+@dataclass
+class Unused:
+    path: Path
+    what: str
+    size: int
+    # For a raw file: its batch, and the places of the records that stay among its intact ones.
+    batch: str | None = None
+    staying: Set[int] = frozenset()
+
+
+def find_unused(root: Path, in_use: InUse) -> list[Unused]:
+    keys, found = {key for _, key, _ in in_use.records}, []
+    reports, commands = set[str](), dict[str, str]()
+    for batch in stored_batches(root):
+        file, staying, going, size = RawFile.of(root, batch), set(), Counter[str](), 0
+        if file.path.suffix == ".journal":
+            continue
+        for place, line in enumerate(file.lines()):
+            record = file.decode(line) if batch.startswith(("build/", "profile/")) else file.outline(line)
+            commands |= {record.key: record.evidence["commands"][-1]} if "commands" in record.evidence else {}
+            if (batch, record.key, record.created_ns) in in_use.records:
+                staying.add(place)
+                size += len(line) + 1
+                reports |= {report} if isinstance(report := record.evidence.get("report"), str) else set()
+            else:
+                going["replaced by a newer one" if record.key in keys else "of no cell"] += 1
+        going += Counter(damaged=file.damaged)
+        if going or not staying:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in going.items())
+            what = f"{going.total():,} of {going.total() + len(staying):,} records: {kinds}" if going else "empty"
+            found.append(Unused(file.path, what, max(0, file.path.stat().st_size - size), batch, staying))
+    return [*found, *_unused_folders(root, in_use, commands), *_unused_reports(root, reports)]
+
+
+def remove(root: Path, unused: Unused) -> None:
+    if unused.batch:
+        _remove_records(root, unused.batch, unused.staying)
+    elif unused.path.is_dir():
+        # Renamed first, so that a kill cannot leave half a build that counts as whole.
+        hidden = unused.path.with_name(f"removed-{os.getpid()}-{unused.path.name}")
+        shutil.rmtree(unused.path.rename(hidden))
+        for companion in unused.path.parent.glob(f"{unused.path.name}.*"):
+            companion.unlink()
+    else:
+        unused.path.unlink()
+
+
+def remove_leftovers(root: Path) -> None:
+    """The parts and logs of batches that are gone."""
+    batches = set(stored_batches(root))
+    for stage in layout.STAGES:
+        for folder, endings in ((layout.PARTS, 3), (layout.LOGS, 1)):
+            for path in (root / folder / stage).glob("*"):
+                if f"{stage}/{path.name.rsplit('.', endings)[0]}" not in batches:
+                    path.unlink()
+
+
+def _remove_records(root: Path, batch: str, staying: Set[int]) -> None:
+    """The rest gets a new name, since a name must mean the same content in every checkout."""
+    file = RawFile(root / layout.raw_file(batch))
+    if staying:
+        content = b"".join(line + b"\n" for place, line in enumerate(file.lines()) if place in staying)
+        name = f"{batch.partition(_KEPT)[0]}{_KEPT}{zlib.crc32(content):08x}"
+        with replacing(root / layout.raw_file(name)) as partial, partial.open("wb") as kept:
+            kept.write(content)
+            kept.flush()
+            os.fsync(kept.fileno())
+        if name == batch:
+            return
+    file.path.unlink()
+
+
+def _unused_folders(root: Path, in_use: InUse, commands: dict[str, str]) -> Iterator[Unused]:
+    for folder in sorted((root / layout.BUILDS).glob("*/")):
+        if folder.name not in in_use.builds:
+            yield Unused(folder, f"a build: {commands.get(folder.name, 'unfinished')[:100]}", _size_of(folder))
+    for folder in sorted((root / layout.CACHES).glob("*/")):
+        owners = {note.suffix[1:] for note in folder.parent.glob(f"{folder.name}.*")}
+        if (owners and not owners & in_use.caches) or folder.name.startswith("removed-"):
+            yield Unused(folder, "a program's {cache}", _size_of(folder))
+
+
+def _unused_reports(root: Path, reports: Set[str]) -> Iterator[Unused]:
+    for path in sorted((root / layout.NCU_REPORTS).glob("*.ncu-rep")):
+        if str(path.relative_to(root)) not in reports:
+            yield Unused(path, "a report of ncu", path.stat().st_size)
+
+
+def _size_of(folder: Path) -> int:
+    return sum(os.lstat(os.path.join(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
