@@ -24,7 +24,7 @@ _KERNEL = {
     "batch": True,
 }
 # On an H100, a call takes this long besides its steps.
-_LAUNCH_US, _STEPS_PER_US = 1.9, 470
+_LAUNCH_US, _STEPS_PER_US = 1.65, 433
 
 
 def profiles(folder: Path) -> Iterator[Finding]:
