@@ -3,13 +3,20 @@ BIN := .venv/bin
 # Named after this folder, because the editable install must be redone when the folder moves.
 INSTALLED := .venv/installed-$(firstword $(shell pwd | cksum))
 
-.PHONY: run test lint install schema
+# Apart from the other packages, since the plugin slows every start of Snakemake.
+SLURM_PLUGIN := .venv/slurm-plugin
+
+.PHONY: run test benchmark lint install schema
 
 run: $(INSTALLED)
 	$(BIN)/python -m snakemake --cores 1 results/summary.parquet
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(SLURM_PLUGIN)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/scale/run.py $(ONLY)
 
 lint: $(INSTALLED)
 	$(BIN)/python -m ruff check .
@@ -22,6 +29,10 @@ install: $(INSTALLED)
 
 schema: $(INSTALLED)
 	$(BIN)/python -m kernelsweep.config.schema > workflow/schemas/config.schema.json
+
+$(SLURM_PLUGIN): requirements-slurm.txt | $(INSTALLED)
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ --requirement $<
 
 $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.12")'

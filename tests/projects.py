@@ -30,10 +30,13 @@ class Project:
         self.root.mkdir()
         # Programs append a line here when they start. It is outside the project, and so in no key.
         self.starts = folder / "starts.log"
+        self.sweep_log = folder / "sweep.log"
         self.env = {**os.environ, "STARTS": str(self.starts)}
         if not with_gpu:
             self.env["CUDA_VISIBLE_DEVICES"] = ""
         self.output = ""
+        # Words before every command, such as those that enter a namespace.
+        self.prefix = []
 
     def write(self, name, text, executable=False):
         path = self.root / name
@@ -65,10 +68,16 @@ class Project:
 
     def pretend_measured_with(self, tool, version):
         """Makes the stored results look like those of a machine with another driver, ncu or CPU."""
+        self._edit_records(lambda record: record.tools.update({tool: version} if tool in record.tools else {}))
+
+    def pretend_measured_on(self, **origin):
+        self._edit_records(lambda record: record.origin.update(origin))
+
+    def _edit_records(self, edit):
         for path in (self.root / "results" / "raw").glob("*/*.jsonl"):
             records = list(read_records(path))
-            for record in (record for record in records if tool in record.tools):
-                record.tools[tool] = version
+            for record in records:
+                edit(record)
             path.write_bytes(b"".join(map(encode, records)))
 
     def snakemake_command(self, *arguments):
@@ -86,16 +95,17 @@ class Project:
         return self.call([*KERNELSWEEP, "gate", *arguments])
 
     @contextmanager
-    def sweeping(self, until):
-        """The main job in the background, from the moment that a program logs the start `until`."""
+    def sweeping(self, until, arguments=()):
+        """The main job in the background, from when a program logs the start `until`, or that function is true."""
         self.starts.write_text("")
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        sweep = psutil.Popen(self.snakemake_command(), cwd=self.root, env=self.env, start_new_session=True, **quiet)
+        with self.sweep_log.open("wb") as log:
+            command, streams = [*self.prefix, *self.snakemake_command(*arguments)], {"stdout": log, "stderr": log}
+            sweep = psutil.Popen(command, cwd=self.root, env=self.env, start_new_session=True, **streams)
         family = [sweep]
         try:
-            while until not in self.starts.read_text():
-                assert sweep.poll() is None
-                time.sleep(0.05)
+            while not (until() if callable(until) else until in self.starts.read_text()):
+                assert sweep.poll() is None, self.sweep_log.read_text()
+                time.sleep(0.02)
             family += sweep.children(recursive=True)
             yield sweep
         finally:
@@ -104,6 +114,11 @@ class Project:
                     process.kill()
             psutil.wait_procs(family, timeout=2)
 
+    def processes(self):
+        """All that its sweeps have started, wherever they have gone since."""
+        everyone = psutil.process_iter(["environ"])
+        return [each for each in everyone if (each.info["environ"] or {}).get("STARTS") == str(self.starts)]
+
     def count_starts(self, command):
         self.starts.write_text("")
         assert self.call(command) == 0, self.output
@@ -111,7 +126,12 @@ class Project:
 
     def call(self, command):
         finished = subprocess.run(
-            command, cwd=self.root, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=600
+            [*self.prefix, *command],
+            cwd=self.root,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=600,
         )
         self.output = finished.stdout.decode(errors="replace")
         return finished.returncode
@@ -132,6 +152,13 @@ class Project:
 def git(folder, *words):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always"]
     return subprocess.check_output(["git", *identity, *words], cwd=folder, text=True).strip()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return result
 
 
 def has_no_time(row):

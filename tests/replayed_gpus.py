@@ -17,15 +17,15 @@ COOLING = (17.3, 18.25)
 UNREADABLE = None
 
 
-def write_replay(path, uuids, stretches):
-    path.write_text(json.dumps({"uuids": uuids, "stretches": stretches}))
+def write_replay(path, uuids, stretches, **labels):
+    path.write_text(json.dumps({"uuids": uuids, "stretches": stretches, **labels}))
 
 
-def replay_gpus(project, *stretches):
+def replay_gpus(project, *stretches, **labels):
     """Returns their UUIDs. They are new each time, since a GPU's lock is shared by the whole machine."""
     uuids = [f"GPU-{uuid.uuid4()}" for _ in stretches]
     replay = project.root.parent / "replay.json"
-    write_replay(replay, uuids, stretches)
+    write_replay(replay, uuids, stretches, **labels)
     project.env.pop("CUDA_VISIBLE_DEVICES", None)
     project.env["NVML_REPLAY"] = str(replay)
     for variable in ("PYTHONPATH", "PATH"):

@@ -53,7 +53,7 @@ def verdicts(folder: Path) -> Iterator[Finding]:
     nvbench = _build_for_nvbench(folder)
     for cells, low, high, sampled in ((200, 3, 200, 10), (100, 100, 200, 4)):
         steps, sample = (_steps_between(low, high, count) for count in (cells, sampled))
-        # Half of the cells are as fast as their baseline, and the others 2% slower.
+        # About half of the cells are the same as their baseline, and the others do 2% more work.
         arms = {"old": {"env": {"EXTRA_WORK": 0}}, "new": {"env": {"EXTRA_WORK": 0.02}}}
         compare = {"baseline": {"arm": "old"}}
         project, _ = _built(folder / str(low), _KERNEL, {"steps": steps, "arm": arms}, ["timing"], compare=compare)

@@ -1,4 +1,7 @@
-"""Stands in for NVML by replaying an H100's readings. The file that $NVML_REPLAY names says which stretch."""
+"""Stands in for NVML by replaying an H100's readings. The file that $NVML_REPLAY names says which stretch.
+
+It may also give the GPUs another name or driver.
+"""
 
 import csv
 import json
@@ -30,11 +33,11 @@ def _reading(index, name):
 
 _ANSWERS = {
     "nvmlInit": lambda: None,
-    "nvmlSystemGetDriverVersion": lambda: "580.178.04",
+    "nvmlSystemGetDriverVersion": lambda: _replay().get("driver", "580.178.04"),
     "nvmlDeviceGetCount": lambda: len(_replay()["uuids"]),
     "nvmlDeviceGetHandleByIndex": lambda index: index,
     "nvmlDeviceGetUUID": lambda index: _replay()["uuids"][index],
-    "nvmlDeviceGetName": lambda _: "NVIDIA H100 80GB HBM3",
+    "nvmlDeviceGetName": lambda _: _replay().get("name", "NVIDIA H100 80GB HBM3"),
     "nvmlDeviceGetCudaComputeCapability": lambda _: (9, 0),
     "nvmlDeviceGetClockInfo": lambda index, clock: _reading(index, {1: "sm_clock", 2: "memory_clock"}[clock]),
     "nvmlDeviceGetMaxClockInfo": lambda index, _: _reading(index, "max_sm_clock"),

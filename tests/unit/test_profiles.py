@@ -26,7 +26,7 @@ def command_for(project, **kernel):
         {"kernels": {"k": {"run": "./k", **kernel}}, "experiments": {"e": {"matrix": {"kernel": "k"}}}}
     )
     run = plan.runs["profile"]
-    return " ".join(ncu.command_line("true", Path("/50%/log"), Path("/5%/report"), run.options, [run.region]))
+    return " ".join(ncu.command_line("true", Path("/50%/log"), Path("/5%/report"), run.options, run.region))
 
 
 def test_ncu_never_locks_the_clocks_unasked_and_takes_names_as_text(project):

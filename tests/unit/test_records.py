@@ -1,5 +1,7 @@
 """The stored format, the index over it, and journals."""
 
+from dataclasses import replace
+
 import pytest
 
 from kernelsweep.errors import KernelsweepError
@@ -44,11 +46,43 @@ def test_the_newest_record_wins_whatever_its_files_name(raw, tmp_path):
     assert read_index(tmp_path).record("k").status == "wrong"
 
 
-def test_a_dead_jobs_whole_records_are_recovered_and_a_live_job_is_left_alone(raw, tmp_path):
+def test_a_dead_jobs_whole_records_are_recovered_and_a_live_job_is_left_alone(raw, tmp_path, capsys):
     (raw / "dead.journal").write_bytes(encode(Record("whole", "ok")) + encode(Record("half", "ok"))[:-9])
     live = Journal(raw / "live.jsonl")
     live.append(Record("running", "ok"))
-    recover_journals(tmp_path)
-    assert list(read_index(tmp_path).newest) == ["whole"]
-    live.finish()
     assert list(read_index(tmp_path).newest) == ["whole", "running"]
+    assert recover_journals(tmp_path) == 1
+    assert [path.name for path in raw.glob("*.journal")] == ["live.journal"]
+    live.append(Record("later", "ok"))
+    live.finish()
+    assert list(read_index(tmp_path).newest) == ["whole", "running", "later"]
+    assert capsys.readouterr().err == ""
+
+
+def test_a_journal_that_was_copied_half_way_never_replaces_the_whole_batch(raw, tmp_path):
+    first, second = (encode(Record(key, "ok")) for key in ("first", "second"))
+    (raw / "batch.journal").write_bytes(first)
+    recover_journals(tmp_path)
+    assert not (raw / "batch.jsonl").exists()
+    (raw / "batch.journal").write_bytes(first + second)
+    recover_journals(tmp_path)
+    assert list(read_index(tmp_path).newest) == ["first", "second"]
+
+
+def test_a_job_that_starts_again_finds_its_whole_records_wherever_it_was_stopped(raw):
+    content = encode(Record("a", "ok")) + encode(Record("b", "ok"))
+    for length in range(len(content) + 1):
+        (raw / "job.journal").write_bytes(content[:length])
+        journal = Journal(raw / "job.jsonl")
+        journal.append(Record("c", "ok"))
+        journal.finish()
+        whole = ["a", "b"][: content[:length].count(b"\n")]
+        assert [record.key for record in journal.earlier] == whole
+        assert [record.key for record in read_records(raw / "job.jsonl")] == [*whole, "c"]
+        (raw / "job.jsonl").unlink()
+
+
+def test_the_index_reads_past_text_that_looks_like_the_evidence(raw, tmp_path):
+    record = Record("k", "ok", ',"evidence":{', tools={"evidence": "{"}, blocks={"a": [[1]], "evidence": [[2]]})
+    (raw / "a.jsonl").write_bytes(encode(replace(record, evidence={"evidence": {}}, log="x")))
+    assert read_index(tmp_path).record("k") == record

@@ -15,8 +15,9 @@ __global__ void chain(const float* x, float* y, int steps) {
   y[i] = value;
 }
 
-// EXTRA_WORK=0.02 in the environment gives the cells with an odd number of steps 2% more.
+// EXTRA_WORK=0.02 in the environment gives the cells with an odd number of steps 2% more, in whole
+// rounds of the unrolled loop.
 inline int with_extra_work(long steps) {
   const char* extra = getenv("EXTRA_WORK");
-  return std::lround(steps * (1 + (extra && steps % 2 ? atof(extra) : 0)));
+  return steps + (extra && steps % 2 ? 16 * std::ceil(steps * atof(extra) / 16) : 0);
 }

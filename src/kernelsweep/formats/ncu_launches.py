@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from kernelsweep.errors import UnusableOutput
@@ -56,18 +57,23 @@ def in_base_units(launches: Sequence[Launch]) -> Profile:
     """Fills in each launch's metrics, and refuses a launch that was not measured."""
     values = ValueReader(each.text for launch in launches for each in launch.printed)
     units: dict[str, str] = {}
+
+    # Most values are the same for every launch.
+    @cache
+    def read(printed: Printed, is_average: bool) -> tuple[str, str, Value]:
+        unit = base_unit(printed.unit)
+        return _name_of(printed, unit.base), unit.base, values.read(printed.name, printed.text, unit, is_average)
+
     for launch in launches:
         # A metric's own name outranks a label, which a custom section may give to anything.
         for printed in sorted(launch.printed, key=lambda printed: printed.name != DURATION):
-            unit = base_unit(printed.unit)
-            name = _name_of(printed, unit.base)
-            value = values.read(printed.name, printed.text, unit, is_average=bool(launch.average_of))
+            name, unit, value = read(printed, bool(launch.average_of))
             if name == DURATION:
-                _require_a_duration(launch, printed, unit.base, value)
+                _require_a_duration(launch, printed, unit, value)
             elif launch.metrics.get(name, value) != value and "__" not in name:
                 name = f"{printed.section}: {name}"
             launch.metrics.setdefault(name, value)
-            units[name] = units.get(name) or unit.base
+            units[name] = units.get(name) or unit
         if launch.metrics and all(value is None for value in launch.metrics.values()):
             raise UnusableOutput(
                 f"ncu has no value for {', '.join([*launch.metrics][:4])} of {launch.kernel}. "

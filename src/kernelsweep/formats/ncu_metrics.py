@@ -1,6 +1,7 @@
 """What the names of ncu's metrics say: which are asked for by default, and how each combines over launches."""
 
 import re
+from functools import cache
 from typing import Literal
 
 DURATION = "gpu__time_duration.sum"
@@ -39,6 +40,7 @@ _COUNTER = re.compile(
 _OF_THE_MACHINE = ("device__", "numa__", "nvlink__", "c2clink__")
 
 
+@cache
 def combination(metric: str) -> Literal["sum", "largest", "weighted"]:
     if _COUNTER.fullmatch(metric):
         return "sum"
@@ -55,5 +57,6 @@ def describes_the_launch(metric: str) -> bool:
     return metric.startswith(("launch__", "profiler__")) or "__maximum_warps" in metric
 
 
+@cache
 def without_roll_up(metric: str) -> str:
     return _ROLL_UP.sub("", metric, count=1)

@@ -58,6 +58,9 @@ class Instrument:
 
 InstrumentFactory = Callable[[Sequence[Run], Path], Instrument]
 
+# Without brackets and backslashes, which mean something else in ncu's filters.
+ANY_CELL_ID = "ks.{20}"
+
 
 def cell_id(run: Run) -> str:
     return f"ks{run.key[:20]}"

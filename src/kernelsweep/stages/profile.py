@@ -17,7 +17,7 @@ from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.ncu_launches import Launch, Profile
 from kernelsweep.formats.ncu_output import error_lines, machine_fault, read_ncu, refused_metric
 from kernelsweep.stages.execute import execute, measure_and_store
-from kernelsweep.stages.instrument import Instrument, cell_id, region_of
+from kernelsweep.stages.instrument import ANY_CELL_ID, Instrument, cell_id, region_of
 from kernelsweep.stages.ncu_names import NcuNames
 from kernelsweep.stages.outcome import MachineFault, Outcome, shorten
 from kernelsweep.stages.profile_metrics import asked_metrics, kept_metrics, measured_metrics
@@ -63,7 +63,8 @@ class Profiler(Instrument):
         self._names.refuse_unknown()
         # The advice is on the details page, which takes a second look at the report.
         report = self._report_path if ncu.has_sections(self._options) or "keep_report" in self._options else None
-        return ncu.command_line(self._program, self._log_path, report, self._options, [*map(region_of, self.runs)])
+        ranges = ANY_CELL_ID if len(self.runs) > 1 else None
+        return ncu.command_line(self._program, self._log_path, report, self._options, region_of(self.runs[0]), ranges)
 
     def env(self) -> dict[str, str]:
         return {"LC_ALL": "C"}

@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -32,8 +32,9 @@ def has_sections(options: Mapping[str, Any]) -> bool:
 
 
 def command_line(
-    ncu: str, log: Path, report: Path | None, options: Mapping[str, Any], regions: Sequence[Region]
+    ncu: str, log: Path, report: Path | None, options: Mapping[str, Any], region: Region, ranges: str | None = None
 ) -> list[str]:
+    """`ranges` is a pattern for the NVTX ranges of a batch. ncu would try a filter for each on every launch."""
     metrics = [ncu_metrics.DURATION, *options["metrics"], *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())]
     words = [ncu, *_AS_CSV, "--page", "raw", "--log-file", str(log)]
     # ncu's own default locks the clocks, which disturbs the card's other users.
@@ -53,9 +54,9 @@ def command_line(
     words += ["--import-source", "yes"] if options.get("import_sources") else []
     own = options.get("extra_args", ())
     # As in a trace, a range also holds what helper threads launch, such as PyTorch's backward pass.
-    if regions[0].nvtx and _RANGE_SCOPE in _help_of(ncu) and not any(word.startswith(_RANGE_SCOPE) for word in own):
+    if region.nvtx and _RANGE_SCOPE in _help_of(ncu) and not any(word.startswith(_RANGE_SCOPE) for word in own):
         words += [_RANGE_SCOPE, "process"]
-    return [*words, *_filters(regions), *own]
+    return [*words, *_filters(region, ranges), *own]
 
 
 def import_report(ncu: str, report: Path, page: str) -> str:
@@ -86,15 +87,14 @@ def lock_holder(env: Mapping[str, str], uuids: Iterable[str], since: float) -> i
     return None
 
 
-def _filters(regions: Sequence[Region]) -> list[str]:
-    words = ["--nvtx"] if regions[0].nvtx else ["--profile-from-start", "off"] if regions[0].profiler else []
-    for region in regions:
-        if region.nvtx:
-            name = re.sub(r"([@,\[\]/*+\\])", r"\\\1", region.nvtx)
-            # With the slash it selects push/pop ranges, and without it start/end ranges.
-            words += ["--nvtx-include", f"{name}/", "--nvtx-include", name]
-    kernel = regions[0].kernel
-    if ignore := regions[0].ignore:
+def _filters(region: Region, ranges: str | None) -> list[str]:
+    words = ["--profile-from-start", "off"] if region.profiler else []
+    if region.nvtx:
+        name = f"regex:{ranges}" if ranges else re.sub(r"([@,\[\]/*+\\])", r"\\\1", region.nvtx)
+        # With the slash it selects push/pop ranges, and without it start/end ranges.
+        words = ["--nvtx", "--nvtx-include", f"{name}/", "--nvtx-include", name]
+    kernel = region.kernel
+    if ignore := region.ignore:
         kernel = "^" + "".join(f"(?!.*(?:{pattern}))" for pattern in ignore) + (f".*(?:{kernel})" if kernel else "")
     return [*words, "--kernel-name", f"regex:{kernel}"] if kernel else words
 

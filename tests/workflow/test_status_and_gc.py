@@ -1,0 +1,105 @@
+"""What `status`, the progress lines and `gc` say, and what `gc` removes."""
+
+import re
+
+from projects import KERNELSWEEP, eventually
+from studies import full_run, reporter_study
+
+
+def lines_after(title, output):
+    (section,) = [part for part in output.split("\n\n") if part.startswith(title)]
+    return [" ".join(line.split()) for line in section.splitlines()[1:]]
+
+
+def test_status_counts_the_cells_and_says_what_would_run_and_why(project):
+    config = reporter_study(project, {"does": [1, "crash", "mismatch"]})
+    project.configure(config)
+    project.run()
+    config["experiments"]["e"]["matrix"]["does"].append(2)
+    project.configure(config)
+    stored = sorted(project.root.glob("results/raw/*/*"))
+
+    assert project.kernelsweep("status") == {}
+    counts = ["stage ok wrong failed skipped due", "check 1 1 1 - 1", "timing 1 - - 1 2"]
+    assert lines_after("4 cells", project.output) == counts
+    assert lines_after("A run would do", project.output)[::2] == [
+        "check, 1 cell: failed last time",
+        "check, 1 cell: new",
+        "timing, 1 cell: not yet measured",
+        "timing, 1 cell: new",
+    ]
+    _, crash, _, cell, reason, log = lines_after("Went wrong (2)", project.output)
+    assert "signal 11" in crash
+    assert (cell, reason) == ("wrong: e: kernel=bench gpu=cpu does=mismatch", "check: forbidden output: mismatch at 3")
+    assert "mismatch at 3" in (project.root / log).read_text()
+    assert lines_after("Files in the keys", project.output) == ["bench: reporter.py"]
+
+    project.pretend_measured_with("cpu", "another")
+    project.kernelsweep("status", "does=1")
+    assert "check, 1 cell: measured with another cpu" in project.output
+    project.edit_in_place("reporter.py", "agree", "concur")
+    project.kernelsweep("status", "does=1")
+    assert "timing, 1 cell: reporter.py changed" in project.output
+    assert project.call([*KERNELSWEEP, "status", "dose=1"]) == 2
+    assert sorted(project.root.glob("results/raw/*/*")) == stored
+
+
+def test_a_running_sweep_shows_its_progress_in_a_log_and_in_status(project):
+    project.configure(reporter_study(project, {"does": [1, "crash", "hang", 2]}))
+    progress = r"check 2/4, timing 0/4 done; 1 went wrong; about \d+ s left before timing"
+    with project.sweeping(until="check hang"):
+        project.call([*KERNELSWEEP, "status"])
+        assert re.match(f"A sweep is running: {progress}", project.output)
+        assert (project.root / lines_after("Went wrong (1)", project.output)[-1]).exists()
+        assert project.call([*KERNELSWEEP, "gc", "--delete"]) == 2
+        assert "Another sweep is running" in project.output
+        assert eventually(lambda: re.search(rf"(?m)^\[[\d:]+\] progress: {progress}$", project.sweep_log.read_text()))
+        assert not re.search(b"[\r\x1b]", project.sweep_log.read_bytes())
+    project.kernelsweep("status")
+    assert "A sweep is running" not in project.output
+    assert "check, 2 cells: not yet measured" in project.output
+
+
+def test_gc_lists_what_no_cell_uses_and_removes_only_that(project):
+    config = reporter_study(project, {"does": [1, 2, 3]})
+    config["kernels"]["bench"] |= {"build": "sh -c 'echo {size} > $0' {out}", "vars": {"size": 1}}
+    config["kernels"]["bench"]["env"] = {"TUNING": "{cache}"}
+    config["kernels"]["old"] = config["kernels"]["bench"] | {"vars": {"size": 2}}
+    config["experiments"]["gone"] = {"matrix": {"kernel": "old", "does": 4}}
+    project.configure(config)
+    project.run()
+    del config["experiments"]["gone"]
+    config["experiments"]["e"]["matrix"]["does"] = [1, 2]
+    project.configure(config)
+    assert project.kernelsweep("rerun", "--cores", "2", "does=1") == full_run(1)
+    rows = project.table()
+    with next(project.root.glob("results/raw/build/*")).open("a") as file:
+        file.write("damaged\n")
+
+    def contents():
+        return {path: path.read_bytes() for path in project.root.glob("results/**/*") if path.is_file()}
+
+    before = contents()
+    project.kernelsweep("gc")
+    assert project.output.count("2 of 3 records: 1 replaced by a newer one, 1 of no cell") == 2
+    assert re.findall("a build: (.*)", project.output) == ["sh -c 'echo 2 > $0' {out}"]
+    assert ("1 damaged" in project.output, project.output.count("a program's {cache}")) == (True, 1)
+    assert contents() == before
+
+    project.kernelsweep("gc", "--delete")
+    assert [len([*project.root.glob(f"results/{name}/*/")]) for name in ("builds", "caches")] == [1, 1]
+    assert sum(path.read_text().count("\n") for path in project.root.glob("results/raw/*/*")) == 1 + 2 + 2
+    assert project.run() == {}
+    assert (project.table(), "damaged" in project.output) == (rows, False)
+    project.kernelsweep("gc")
+    assert "use all that is stored" in project.output
+
+
+def test_gc_keeps_the_main_study_after_a_run_with_another_config(project):
+    project.configure(reporter_study(project, {"does": [1, 2]}))
+    project.run()
+    project.run("--config", "experiments={e: {matrix: {does: [3]}}}")
+    project.kernelsweep("gc")
+    assert "use all that is stored" in project.output
+    project.kernelsweep("gc", "--configfile", "config/config.yaml")
+    assert project.output.count("1 of 1 records: 1 of no cell") == 2
