@@ -22,6 +22,7 @@ from kernelsweep.stages.hooks import HostHooks
 from kernelsweep.stages.stopping import Lifeline
 from kernelsweep.store import layout
 from kernelsweep.store.work import Job, read_job
+from kernelsweep.tools.disk import why_no_room
 
 PYTHON = shlex.quote(sys.executable)
 
@@ -82,7 +83,11 @@ class RuleInputs:
 
     def fail(self) -> None:
         if self._lifeline:
-            print("kernelsweep: finished cells are kept. Run the same command again to go on.", file=sys.stderr)
+            # A job cannot write this into its log.
+            no_room = why_no_room(layout.WORK.absolute())
+            print(
+                f"kernelsweep: {no_room or 'finished cells are kept. Run the same command to go on'}.", file=sys.stderr
+            )
 
     def _find_job(self, batch: str) -> Job:
         if self._workflow.is_main_process:

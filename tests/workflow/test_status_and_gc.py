@@ -82,7 +82,7 @@ def test_gc_lists_what_no_cell_uses_and_removes_only_that(project):
     before = contents()
     project.kernelsweep("gc")
     assert project.output.count("2 of 3 records: 1 replaced by a newer one, 1 of no cell") == 2
-    assert re.findall("a build: (.*)", project.output) == ["sh -c 'echo 2 > $0' {out}"]
+    assert re.findall("a build: (.*)", project.output) == ["sh -c 'echo 2 > $0' '{out}'"]
     assert ("1 damaged" in project.output, project.output.count("a program's {cache}")) == (True, 1)
     assert contents() == before
 

@@ -40,6 +40,7 @@ def launch(
 ) -> Attempt:
     """`onlooker` is told now and then what the outcomes would be if the process ended there."""
     first = runs[0]
+    _require_room(workspace)
     with workspace.temporary.lend() as folder:
         instrument = make_instrument(runs, folder)
         paths = workspace.paths(first.build, first.data)
@@ -80,8 +81,7 @@ def launch(
                 shows_progress=_Progress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
                 glance=glance if onlooker and len(runs) > 1 and instrument.survives_a_crash else None,
             )
-        if no_room := workspace.why_no_room():
-            raise MachineFault(no_room)
+        _require_room(workspace)
         if counter and starts.exists() and starts.stat().st_size > 1:
             return Attempt({run: Outcome("failed", _SEVERAL_STARTS.format(Path(launcher[0]).name)) for run in runs})
         try:
@@ -90,6 +90,11 @@ def launch(
             workspace.findings.note(str(found), "fault", instrument.set_up)
             raise
         return interpret(finished, readings)
+
+
+def _require_room(workspace: Workspace) -> None:
+    if no_room := workspace.why_no_room():
+        raise MachineFault(no_room)
 
 
 class _Progress:
