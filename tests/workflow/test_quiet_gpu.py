@@ -84,7 +84,7 @@ def test_no_build_parser_or_host_timing_runs_beside_a_timing(project):
     project.run("--cores", "4")
     assert len(stays(project)) == 10
     assert not overlaps(project)
-    first_parser = min(log.stat().st_mtime for log in project.root.glob("results/logs/parse/*"))
+    first_parser = (project.root / "results/logs/parse.log").stat().st_mtime
     assert first_parser > max(stay.end for stay in stays(project))
 
 
