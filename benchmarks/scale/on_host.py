@@ -42,15 +42,17 @@ def stored_cells(folder: Path) -> Iterator[Finding]:
         grown = cost_of(SWEEP, make_project(project, study(331)))
         sound_rows(project, 33_100, "check")
         after = read_index(project)
-        again = sum(after.newest[key].record.created_ns != old.record.created_ns for key, old in before.newest.items())
-        require(0 < len(after.newest) - len(before.newest) <= 100 * records_a_cell, "the new cells were not measured")
+        again = sum(after.newest[key].created_ns != old.created_ns for key, old in before.newest.items())
+        dates = [record.created_ns for key, record in after.newest.items() if key not in before.newest]
+        require(100 <= len(dates) <= 100 * records_a_cell, "the new cells were not measured")
+        rest = grown.seconds - (max(dates) - min(dates)) / 1e9
         yield Finding(
             "One value added to those: 100 new cells",
-            f"{grown.seconds:.1f} s with their runs, {grown.megabytes:.0f} MB",
+            f"{grown.seconds:.1f} s, {grown.megabytes:.0f} MB",
             "",
-            f"{again} old results measured again",
+            f"{again} old results measured again; {rest:.1f} s besides the new ones",
             "none, and under 15 s",
-            again == 0 and grown.seconds < 15,
+            again == 0 and rest < 15,
         )
 
 

@@ -1,5 +1,6 @@
 """Which settings and files reach a key."""
 
+import itertools
 import os
 
 import pytest
@@ -97,3 +98,24 @@ def test_a_key_covers_what_the_command_reaches_and_no_more(project, kernel, file
     plan = plan_of(project, {"run": "{out}"} | kernel)
     digests = (plan.build or plan.runs["timing"]).files.digests
     assert [os.path.relpath(path, project.root) for path in digests] == covered.split()
+
+
+def test_a_cell_has_the_same_keys_among_others_as_alone(project):
+    for name in ("k.cu", "1", "inc/a.h", "data/a.txt", "data/b.txt"):
+        project.write(name, name + "\n#include <a.h>" * (name == "k.cu"))
+    kernel = KERNEL | {"build": "nvcc -I {folder} {sources} -o {out}", "run": "{out} {n} {dataset.path}"}
+    kernel |= {"env": {"M": "{m}"}, "profile": {"env": {"OF": "{dataset.name}"}}}
+    axes = {"n": [1, 1.0, True, 2], "m": ["x", "y"], "folder": ["inc", "other"], "unused": [1, 2]}
+
+    def keys_by_cell(**chosen):
+        config = {"gpus": {"x1": {"arch": "sm_90"}}, "datasets": {"d": {"files": "data/{name}.txt"}}}
+        config |= {
+            "kernels": {"k": kernel},
+            "experiments": {"e": {"matrix": {"kernel": "k", "dataset": "d", **chosen}}},
+        }
+        return {str(p.cell): [p.build.key, *(run.key for run in p.runs.values())] for p in project.plan(config)}
+
+    together = keys_by_cell(**axes)
+    assert len({keys[1] for keys in together.values()}) == len(together) // 2 == 32
+    for values in itertools.product(*axes.values()):
+        assert keys_by_cell(**dict(zip(axes, values, strict=True))).items() <= together.items()

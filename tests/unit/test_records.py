@@ -38,6 +38,8 @@ def test_a_newer_format_asks_for_an_upgrade(raw, monkeypatch):
         (raw / "a.jsonl").write_bytes(encode(Record("k", "ok")))
     with pytest.raises(KernelsweepError, match="Upgrade"):
         list(read_records(raw / "a.jsonl"))
+    with pytest.raises(KernelsweepError, match="Upgrade"):
+        read_index(raw.parents[2])
 
 
 def test_the_newest_record_wins_whatever_its_files_name(raw, tmp_path):
@@ -83,6 +85,9 @@ def test_a_job_that_starts_again_finds_its_whole_records_wherever_it_was_stopped
 
 
 def test_the_index_reads_past_text_that_looks_like_the_evidence(raw, tmp_path):
-    record = Record("k", "ok", ',"evidence":{', tools={"evidence": "{"}, blocks={"a": [[1]], "evidence": [[2]]})
+    record = Record(
+        "k", "ok", ',"blocks":{"evidence":{', tools={"a": "", "blocks": "{"}, blocks={"a": [[1]], "evidence": [[2]]}
+    )
     (raw / "a.jsonl").write_bytes(encode(replace(record, evidence={"evidence": {}}, log="x")))
-    assert read_index(tmp_path).record("k") == record
+    found = read_index(tmp_path).record("k")
+    assert (found.status, found.tools, found.origin, found.blocks) == ("ok", record.tools, {}, record.blocks)

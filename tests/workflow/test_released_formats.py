@@ -35,6 +35,20 @@ def test_format_1_opens_and_nothing_is_measured_again(measured):
     assert len(measured.table("activities")) == 4 * 5
 
 
+def test_format_2_opens_and_nothing_is_measured_again(project):
+    shutil.copytree(DATA / "format2", project.root, dirs_exist_ok=True)
+    stored = sorted(project.root.glob("results/raw/*/*"))
+    project.run()
+    assert sorted(project.root.glob("results/raw/*/*")) == stored
+    assert [row["status"] for row in project.table()] == ["ok"] * 4
+    tiled = project.row(flags="tiled", n=1024)
+    times = (tiled["time_ns"], tiled["ncu_time_ns"], tiled["trace_time_ns"])
+    assert times == pytest.approx((274145.9, 276650.7, 274267.0), abs=0.1)
+    assert (tiled["speedup_low"], tiled["speedup_high"]) == pytest.approx((1.5220, 1.5376), abs=1e-4)
+    activities = project.table("activities")
+    assert (len(activities), sum(row["duration_ns"] for row in activities)) == (40, 3706512)
+
+
 def test_parts_that_lack_newer_columns_still_open(measured):
     measured.run()
     for part in measured.root.glob("results/parts/timing/*.details.parquet"):

@@ -64,10 +64,10 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
     stages: dict[str, Result] = {}
     if build := _build_result(entry, results):
         stages["build"] = build
-    for stage in (stage for stage in RUN_STAGES if stage in entry["stages"]):
+    blocker = "build" if build and build.status in WENT_WRONG else None
+    for stage in filter(entry["stages"].__contains__, RUN_STAGES):
         source = "profile" if (stage, entry["timer"]) == ("timing", "ncu") else stage
         key = entry["runs"].get(source)
-        blocker = next((s for s in ("build", "check") if s in stages and stages[s].status in WENT_WRONG), None)
         if stage == "check" and key is None:
             stages[stage] = Result("unchecked")
         elif blocker:
@@ -79,6 +79,8 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
             earlier = stages["check"].reason if "check" in stages else None
             reason = entry["unavailable"].get(source) or next(filter(None, notices), earlier or NOT_MEASURED)
             stages[stage] = Result("skipped", reason)
+        if stage == "check" and stages[stage].status in WENT_WRONG:
+            blocker = "check"
         if source != stage and (profile := stages[stage]).status == "ok":
             timing = {"times": {"": profile.figures["ncu_time_ns"]}, "cache": None, "calls": profile.figures["calls"]}
             stages[stage] = replace(profile, figures=timing)
@@ -86,11 +88,11 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
 
 
 def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
-    def stored(key: str | None) -> Result | None:
-        from_elsewhere = None if entry["can_measure"] else results.newest_good_build.get(key or "")
-        return from_elsewhere or results.newest.get(key or "")
+    def stored(key: str) -> Result | None:
+        from_elsewhere = None if entry["can_measure"] else results.newest_good_build.get(key)
+        return from_elsewhere or results.newest.get(key)
 
-    if (generated := stored(entry["generator"])) and generated.status != "ok":
+    if entry["generator"] and (generated := stored(entry["generator"])) and generated.status != "ok":
         return Result(generated.status, f"generating the dataset: {generated.reason}", generated.key, log=generated.log)
     if entry["build"] is None:
         return None

@@ -5,6 +5,7 @@ from collections.abc import Container
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.results import Result
 
+_DOUBTED = frozenset({"disturbances", "own_client"})
 _OWN_CLIENT = (
     "the program has a CUPTI client of its own, which may have switched records off. "
     "To read its log instead, set trace: {format: cupti-log}"
@@ -22,6 +23,8 @@ def comparison_doubts(versus: Row, comparison: Result | None, verdicts: Containe
 
 def doubt_columns(doubts: list[str], measurements: list[tuple[str, Result | None]]) -> Row:
     """`disturbed` is null where there were no readings."""
+    if not doubts and all(not r or _DOUBTED.isdisjoint(r.figures) for _, r in measurements):
+        return {"disturbed": None, "warning": None}
     watched = [(stage, r.figures["disturbances"]) for stage, r in measurements if r and "disturbances" in r.figures]
     disturbed = [f"disturbed {stage}: the GPU was {' and '.join(causes)}" for stage, causes in watched if causes]
     own_client = [_OWN_CLIENT] * any(result and "own_client" in result.figures for _, result in measurements)

@@ -66,7 +66,7 @@ def _compared_axes(cells: Sequence[CellResults], lines: Sequence[Line]) -> set[s
     for line in lines:
         for versus in line.cell.entry["baselines"][:1]:
             baseline = cells[versus["row"]].entry["columns"]
-            compared |= {name for name, value in line.cell.entry["columns"].items() if baseline.get(name) != value}
+            compared.update([name for name, value in line.cell.entry["columns"].items() if baseline.get(name) != value])
     return compared
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,20 @@ def write_summary(root: Path) -> None:
     for cell in cells:
         cell.categories = _categories(cell, details["trace"])
 
+    # Arrow does most of this outside the interpreter's lock.
+    with ThreadPoolExecutor(1) as beside:
+        written = [
+            beside.submit(_write, root, n, details[s].tables(cells, identity)) for n, s in _DETAIL_TABLES.items()
+        ]
+        summary = _write_the_rest(root, cells, identity)
+        for each in written:
+            each.result()
+    # Last, so that where it is, the others are too.
+    _write(root, "summary", [summary])
+
+
+def _write_the_rest(root: Path, cells: Sequence[CellResults], identity: pa.Table) -> pa.Table:
+    """Returns the summary."""
     lines, owners, comparisons = [], [], []
     for number, cell in enumerate(cells):
         comparisons.append(own := list[Row]())
@@ -53,14 +68,12 @@ def write_summary(root: Path) -> None:
 
     shutil.rmtree(root / layout.CELL_LOGS, ignore_errors=True)
     write_logs(root, cells)
-    for name, stage in _DETAIL_TABLES.items():
-        _write(root, name, details.pop(stage).tables(cells, identity))
     _write(root, "advice", [_by_cell(identity, [*map(_advice, cells)], columns.ADVICE)])
     _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], columns.CATEGORIES)])
     _write(root, "comparisons", [_by_cell(identity, comparisons, columns.COMPARISONS)])
     write_atomically(root / layout.OVERVIEW, overview(cells, lines).encode(errors="replace"))
     table = columns.typed_table([line.row for line in lines], columns.SUMMARY)
-    _write(root, "summary", [columns.beside_identity(identity, owners, table)])
+    return columns.beside_identity(identity, owners, table)
 
 
 def _categories(cell: CellResults, activities: Details) -> list[Row]:

@@ -7,11 +7,12 @@ from pathlib import Path
 from kernelsweep.plan.cell_plans import CellPlan, Versus
 from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.matrix import Cell, Selection
-from kernelsweep.stats.sequential import is_settled
+from kernelsweep.stats.sequential import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
 from kernelsweep.store.layout import RUN_STAGES
-from kernelsweep.store.records import Record, any_differs, baselines_versions
+from kernelsweep.store.outlines import Outline
+from kernelsweep.store.records import any_differs, baselines_versions
 from kernelsweep.store.verdicts import known_verdicts
 from kernelsweep.store.work import Build, Comparison, Run
 
@@ -148,11 +149,13 @@ class Backlog:
                 return _another_version(stored, arm.versions["timing"])
         criterion = versus.criterion
         known = self._verdicts.get((key, record.created_ns, criterion.alpha, criterion.margin), {})
-        verdicts = {case: tested["verdict"] for case, tested in known.items()}
-        return None if is_settled(record.blocks, *criterion, verdicts=verdicts) else "its stored blocks do not decide"
+        is_decided = known and all(
+            needs_no_test(each["verdict"], each["blocks"], *criterion[2:]) for each in known.values()
+        )
+        return None if is_decided or is_settled(record.blocks, *criterion) else "its stored blocks do not decide"
 
 
-def _why_due(record: Record | None, timeout: float, versions: Mapping[str, str]) -> str | None:
+def _why_due(record: Outline | None, timeout: float, versions: Mapping[str, str]) -> str | None:
     if record is None:
         return NOT_STORED
     if record.status == "failed":

@@ -9,7 +9,8 @@ from typing import Any
 from kernelsweep import __version__
 from kernelsweep.config.scalars import WrittenFloat
 from kernelsweep.plan.cell_plans import CellPlan, Versus
-from kernelsweep.store.index import Index, Stored
+from kernelsweep.store.index import Index
+from kernelsweep.store.outlines import Outline
 
 
 def manifest(plans: list[CellPlan], batches: Iterable[str]) -> bytes:
@@ -32,7 +33,7 @@ def manifest(plans: list[CellPlan], batches: Iterable[str]) -> bytes:
     return json.dumps(content, separators=(",", ":"), check_circular=False).encode()
 
 
-def stored_in_use(plans: list[CellPlan], index: Index) -> Iterator[Stored]:
+def stored_in_use(plans: list[CellPlan], index: Index) -> Iterator[Outline]:
     builds = {build.key for plan in plans for build in (plan.generator, plan.build) if build}
     keys = [run.key for plan in plans for run in plan.runs.values()]
     keys += [versus.key for plan in plans for versus in plan.baselines if versus.key]

@@ -17,6 +17,7 @@ from kernelsweep.stages.tracer_library import planned_tracer, tracer_for_this_no
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.journal import Journal
+from kernelsweep.store.outlines import Outline, outlines
 from kernelsweep.store.records import RawFile, Record, encode, joint_versions
 from kernelsweep.store.tallies import Tally
 from kernelsweep.store.work import Build, Cache, Data, Files, Job, Run
@@ -43,7 +44,7 @@ class Workspace:
         self._created_ns = max([job.not_before_ns, *(record.created_ns for record in self._journal.earlier)])
         # What an earlier start of this job has settled.
         self.settled = {key: s for key, s in _newest(self._journal.earlier).items() if s != "failed"}
-        checks = _newest(record for batch in job.checked_in for record in RawFile.of(root, batch).outlines())
+        checks = _newest(record for batch in job.checked_in for record in outlines(RawFile.of(root, batch)))
         self._passed_checks = {key for key, status in checks.items() if status == "ok"}
         self._origin = {"host": socket.gethostname(), "cpu": cpu_model(), "kernelsweep": __version__}
         if job.commit:
@@ -146,6 +147,6 @@ class Workspace:
         (self.root / layout.receipt(self.job.batch)).touch()
 
 
-def _newest(records: Iterable[Record]) -> dict[str, str]:
+def _newest(records: Iterable[Outline]) -> dict[str, str]:
     """Each key's status, from records in the order of their writing."""
     return {record.key: record.status for record in records}

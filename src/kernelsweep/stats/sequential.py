@@ -6,7 +6,7 @@ Larsson and Koolen, arXiv:2009.03167). The values that are not rejected form the
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from statistics import median
@@ -75,19 +75,17 @@ def fewest_blocks(alpha: float) -> int:
     return next(blocks for blocks in count(1) if _wealth([1.0] * blocks) >= 2 / alpha)
 
 
+def needs_no_test(verdict: str, blocks: int, max_blocks: int, gate_alpha: float | None) -> bool:
+    """Whether a case's known verdict is enough to call it settled."""
+    return blocks >= max_blocks or verdict in ("faster", "same") or (verdict == "slower" and not gate_alpha)
+
+
 def is_settled(
-    blocks: dict[str, list[list[float]]],
-    alpha: float,
-    margin: float,
-    max_blocks: int,
-    gate_alpha: float | None = None,
-    *,
-    verdicts: Mapping[str, object] = {},
+    blocks: dict[str, list[list[float]]], alpha: float, margin: float, max_blocks: int, gate_alpha: float | None = None
 ) -> bool:
     """Whether every case has a verdict, or has used up its blocks. Under a gate, `slower` needs more evidence."""
-    decisive = ("faster", "same") if gate_alpha else ("faster", "same", "slower")
-    for case, (times, baseline_times) in blocks.items():
-        if len(times) >= max_blocks or verdicts.get(case) in decisive:
+    for times, baseline_times in blocks.values():
+        if len(times) >= max_blocks:
             continue
         test = PairedTest(times, baseline_times, alpha)
         if (test.gate_verdict(margin, gate_alpha, len(blocks)) if gate_alpha else test.verdict(margin)) == "unclear":

@@ -2,52 +2,40 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from kernelsweep.store import layout
-from kernelsweep.store.records import RawFile, Record
-
-
-class Stored(NamedTuple):
-    record: Record
-    batch: str
+from kernelsweep.store.outlines import Outline, outlines
+from kernelsweep.store.records import RawFile
 
 
 @dataclass
 class Index:
     # Each batch's signature.
     batches: dict[str, str] = field(default_factory=dict)
-    newest: dict[str, Stored] = field(default_factory=dict)
-    newest_good_build: dict[str, Stored] = field(default_factory=dict)
+    newest: dict[str, Outline] = field(default_factory=dict)
+    newest_good_build: dict[str, Outline] = field(default_factory=dict)
     gpu_archs: dict[str, str] = field(default_factory=dict)
     latest_ns: int = 0
-    _last: Record | None = None
 
-    def record(self, key: str) -> Record | None:
-        stored = self.newest.get(key)
-        return stored.record if stored else None
+    def record(self, key: str) -> Outline | None:
+        return self.newest.get(key)
 
-    def add(self, record: Record, batch: str) -> None:
-        is_good_build = record.status == "ok" and batch.startswith("build/")
-        for table in (self.newest, self.newest_good_build) if is_good_build else (self.newest,):
-            if (known := table.get(record.key)) is None or known.record.created_ns <= record.created_ns:
-                table[record.key] = Stored(record, batch)
-        if "gpu_arch" in record.origin:
-            self.gpu_archs[record.origin["gpu_name"]] = record.origin["gpu_arch"]
-        if record.created_ns > self.latest_ns:
-            self.latest_ns = record.created_ns
-        # Most records have the same, and memory would go to the copies.
-        if self._last and (record.tools, record.origin) == (self._last.tools, self._last.origin):
-            record.tools, record.origin = self._last.tools, self._last.origin
-        self._last = record
+    def add(self, records: list[Outline]) -> None:
+        """Those of one batch."""
+        good_builds = [record for record in records if record.batch.startswith("build/") and record.status == "ok"]
+        for table, candidates in ((self.newest, records), (self.newest_good_build, good_builds)):
+            for record in candidates:
+                if (known := table.get(record.key)) is None or known.created_ns <= record.created_ns:
+                    table[record.key] = record
+        self.gpu_archs |= {r.origin["gpu_name"]: r.origin["gpu_arch"] for r in records if "gpu_arch" in r.origin}
+        self.latest_ns = max([self.latest_ns, *(record.created_ns for record in records)])
 
 
 def read_index(root: Path) -> Index:
     index = Index()
     for batch in stored_batches(root):
         file = RawFile.of(root, batch, reports_damage=True)
-        for record in file.outlines():
-            index.add(record, batch)
+        index.add([*outlines(file, batch)])
         index.batches[batch] = file.signature
     return index
 

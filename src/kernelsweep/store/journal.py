@@ -8,6 +8,7 @@ from typing import BinaryIO
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.store import layout
 from kernelsweep.store.locks import try_lock
+from kernelsweep.store.outlines import outlines
 from kernelsweep.store.records import RawFile, Record, encode
 
 
@@ -23,7 +24,7 @@ class Journal:
         if not try_lock(self._file.fileno()):
             raise KernelsweepError(f"Another job still writes {self._path}. Wait for it, or stop it.")
         _cut_to_whole_lines(self._file)
-        self.earlier = [*RawFile(self._path).outlines()]
+        self.earlier = [*outlines(RawFile(self._path))]
 
     def append(self, record: Record) -> None:
         self._file.write(encode(record))

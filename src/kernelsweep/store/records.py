@@ -104,15 +104,6 @@ class RawFile:
     def records(self) -> Iterator[Record]:
         return map(self.decode, self.lines())
 
-    def outlines(self) -> Iterator[Record]:
-        """The records without their evidence and log, which are most of the file."""
-        return map(self.outline, self.lines())
-
-    def outline(self, line: bytes) -> Record:
-        # A text's quotes are escaped and no other mapping holds a mapping, so this can only be the field.
-        end = line.find(b',"evidence":{')
-        return self.decode(line if end < 0 else line[:end] + b"}")
-
     def decode(self, line: bytes) -> Record:
         content = _decode_json(line.decode())[0]
         if (version := content.pop("format")) > FORMAT:

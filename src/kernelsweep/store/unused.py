@@ -10,7 +10,8 @@ from pathlib import Path
 
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing
-from kernelsweep.store.index import Stored, stored_batches
+from kernelsweep.store.index import stored_batches
+from kernelsweep.store.outlines import Outline, outline_of
 from kernelsweep.store.records import RawFile
 
 _KEPT = "-kept"
@@ -23,8 +24,8 @@ class InUse:
     builds: set[str] = field(default_factory=set)
     caches: set[str] = field(default_factory=set)
 
-    def add_records(self, records: Iterable[Stored]) -> None:
-        self.records |= {(batch, record.key, record.created_ns) for record, batch in records}
+    def add_records(self, records: Iterable[Outline]) -> None:
+        self.records |= {(record.batch, record.key, record.created_ns) for record in records}
 
 
 @dataclass
@@ -45,12 +46,13 @@ def find_unused(root: Path, in_use: InUse) -> list[Unused]:
         if file.path.suffix == ".journal":
             continue
         for place, line in enumerate(file.lines()):
-            record = file.decode(line) if batch.startswith(("build/", "profile/")) else file.outline(line)
-            commands |= {record.key: record.evidence["commands"][-1]} if "commands" in record.evidence else {}
+            record = outline_of(line, file, batch)
+            evidence = file.decode(line).evidence if batch.startswith(("build/", "profile/")) else {}
+            commands |= {record.key: evidence["commands"][-1]} if "commands" in evidence else {}
             if (batch, record.key, record.created_ns) in in_use.records:
                 staying.add(place)
                 size += len(line) + 1
-                reports |= {report} if isinstance(report := record.evidence.get("report"), str) else set()
+                reports |= {report} if (report := evidence.get("report")) else set()
             else:
                 going["replaced by a newer one" if record.key in keys else "of no cell"] += 1
         going += Counter(damaged=file.damaged)

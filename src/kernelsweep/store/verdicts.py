@@ -4,6 +4,7 @@ import marshal
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from kernelsweep import __version__
 from kernelsweep.store import layout
@@ -12,7 +13,7 @@ from kernelsweep.store.atomic import write_atomically
 # The record's key and date, alpha, and the margin.
 Question = tuple[str, int, float, float]
 # By case, the summary's columns from time_ns to blocks.
-Answer = dict[str, dict[str, float | str | None]]
+Answer = dict[str, dict[str, Any]]
 
 _CHECKSUM_BYTES = 4
 

@@ -1,0 +1,16 @@
+flags:
+  plain: -O3
+  tiled: -O3 -DTILED
+
+kernels:
+  gemm:
+    sources: gemm.cu
+    build: nvcc {flags} -arch={gpu.arch} {sources} -o {out}
+    run: "{out} {n}"
+    check: {require: PASSED}
+    region: {kernel: gemm, skip: 1}
+
+experiments:
+  tiling:
+    matrix: {kernel: gemm, flags: [plain, tiled], n: [256, 1024]}
+    compare: {baseline: {flags: plain}}

@@ -1,0 +1,81 @@
+"""What a worker does with a large batch, and with a job that is started again. Snakemake takes no part."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from kernelsweep.analysis import details, parts
+from kernelsweep.analysis.summary import write_summary
+from kernelsweep.plan.handover import hand_over
+from kernelsweep.plan.sweep import plan_sweep
+from studies import batch_study, reporter_study
+
+
+def planned(project, config):
+    project.configure(config)
+    hand_over(sweep := plan_sweep(project.root), project.root)
+    return [*sweep.jobs]
+
+
+def work(project, batch, first="pass"):
+    """Returns the processes that it started."""
+    code = f"from kernelsweep.stages import __main__, timing; {first}; __main__.main({batch!r})"
+    project.count_starts([sys.executable, "-c", code])
+    return project.starts.read_text().splitlines()
+
+
+def summarise(project):
+    parts.parse_batches(project.root, anew=True)
+    write_summary(project.root)
+
+
+def compared_batch(project, cells):
+    config = batch_study(project, [*range(1, cells + 1)])
+    experiment = config["experiments"]["e"]
+    experiment["matrix"]["arm"] = {arm: {"env": {"ARM": arm}} for arm in "ab"}
+    experiment |= {"stages": "timing", "compare": {"baseline": {"arm": "a"}, "max_blocks": 3}}
+    return config
+
+
+def test_a_batch_whose_blocks_are_slow_is_compared_a_part_at_a_time(project):
+    (batch,) = planned(project, compared_batch(project, 70))
+    starts = work(project, batch, "timing._SECONDS_A_BLOCK = 1e-6")
+    assert [len(start.split()) - 1 for start in starts] == [70] * 4 + [35] * 12
+    summarise(project)
+    rows = [row for row in project.table() if row["arm"] == "b"]
+    assert [(row["time_ns"], row["baseline_time_ns"], row["blocks"]) for row in rows] == [
+        (n, n, 3) for n in range(1, 71)
+    ]
+
+
+def test_a_job_that_is_started_again_does_only_what_it_lacks(project):
+    config = reporter_study(project, {"does": [1, 2, "mismatch", "crash"]})
+    config["experiments"]["e"] |= {"compare": {"baseline": {"does": 1}, "max_blocks": 1}}
+    check, timing = planned(project, config)
+    assert (len(work(project, check)), work(project, check)) == (4, ["check crash"])
+    assert (Counter(work(project, timing)), work(project, timing)) == ({"timing 1": 2, "timing 2": 2}, [])
+
+
+@pytest.mark.parametrize(("group", "piece"), [(1, 7), (4, 5), (50, 1)])
+def test_detailed_rows_keep_their_cells_across_row_groups_and_pieces(project, monkeypatch, group, piece):
+    work(project, *planned(project, compared_batch(project, 6)))
+    summarise(project)
+    whole = project.table("samples")
+    assert [(row["does"], row["time_ns"]) for row in whole] == [(n, n) for n in range(1, 7) for _ in range(9)]
+    monkeypatch.setattr(parts, "_ROWS_IN_A_GROUP", group)
+    monkeypatch.setattr(details, "_ROWS_IN_A_PIECE", piece)
+    summarise(project)
+    assert project.table("samples") == whole
+
+
+def test_damaged_files_beside_the_store_change_no_table(project):
+    work(project, *planned(project, compared_batch(project, 2)))
+    summarise(project)
+    tables = project.table(), project.table("samples")
+    for path in project.root.glob("results/parts/*/*"):
+        path.write_bytes(path.read_bytes()[:-9])
+    verdicts = project.root / "results/work/verdicts.marshal"
+    verdicts.write_bytes(verdicts.read_bytes().replace(b"unclear", b"UNCLEAR"))
+    write_summary(project.root)
+    assert (project.table(), project.table("samples")) == tables
