@@ -16,6 +16,7 @@ test: $(INSTALLED) $(SLURM_PLUGIN)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
 benchmark: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps cuda-bench==0.3.0
 	$(BIN)/python benchmarks/scale/run.py $(ONLY)
 
 lint: $(INSTALLED)

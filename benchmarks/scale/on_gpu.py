@@ -5,7 +5,6 @@ import os
 import shutil
 import statistics
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,7 +39,7 @@ def profiles(folder: Path) -> Iterator[Finding]:
         require(cost.output.count(f'"{metric}"') == len(chosen), "bare ncu did not profile one launch for each cell")
         return cost
 
-    ours, together = in_turns(lambda: _measured_anew(project, len(steps), "profile"), lambda: bare(steps), rounds=1)
+    ours, together = in_turns(lambda: _measured_anew(project, len(steps), "profile"), lambda: bare(steps))
     apart = statistics.mean(bare([n]).seconds for n in steps[::50]) * len(steps)
     work, time = "Profile 1,000 batch cells, one metric", f"{ours.seconds:.1f} s"
     ratio, gain = ours.seconds / together.seconds, apart / ours.seconds
@@ -51,27 +50,31 @@ def profiles(folder: Path) -> Iterator[Finding]:
 
 def verdicts(folder: Path) -> Iterator[Finding]:
     nvbench = _build_for_nvbench(folder)
-    for cells, low, high, sampled in ((200, 3, 200, 10), (100, 100, 200, 4)):
+    for cells, low, high, sampled in ((200, 3, 200, 8), (100, 100, 200, 4)):
         steps, sample = (_steps_between(low, high, count) for count in (cells, sampled))
-        # About half of the cells are the same as their baseline, and the others do 2% more work.
+        # The cells with an odd number of steps do 2% more work than their baseline, and the others the same.
         arms = {"old": {"env": {"EXTRA_WORK": 0}}, "new": {"env": {"EXTRA_WORK": 0.02}}}
         compare = {"baseline": {"arm": "old"}}
         project, _ = _built(folder / str(low), _KERNEL, {"steps": steps, "arm": arms}, ["timing"], compare=compare)
-        ours = _measured_anew(project, 2 * cells, "timing").seconds / cells
-        rows = sound_rows(project, 2 * cells, "timing")
-        times = [row["time_ns"] / 1000 for row in rows if row["arm"] == "old"]
-        found = ", ".join(
-            f"{n} {v}" for v, n in Counter(row["verdict"] for row in rows if row["verdict"]).most_common()
-        )
+        seconds = _measured_anew(project, 2 * cells, "timing").seconds
+        rows = [row for row in sound_rows(project, 2 * cells, "timing") if row["arm"] == "new"]
+        times = [row["baseline_time_ns"] / 1000 for row in rows]
+        right = sum(row["verdict"] == ("slower" if row["steps"] % 2 else "same") for row in rows)
+        unclear = sum(row["verdict"] == "unclear" for row in rows)
+        require(right, "no verdict was right")
 
         axis = f"steps=[{','.join(map(str, sample))}]"
         runs = [cost_of([nvbench, "--devices", "0", "--axis", axis], folder, {"EXTRA_WORK": e}) for e in ("0", "0.02")]
-        require(all(run.output.count("Pass: Cold") == sampled for run in runs), "nvbench did not measure every kernel")
-        peer = sum(run.seconds for run in runs) / sampled
+        # By its own clock, since its start would weigh more in a sample than in a sweep.
+        cold, hot = (
+            [s for run in runs for s in printed(rf"Pass: {k}.* (\S+)s total wall", run)] for k in ("Cold", "Batch")
+        )
+        require(len(cold) == len(hot) == 2 * sampled, "nvbench did not measure every kernel")
+        ours, peer = seconds / right, sum(cold + hot) / sampled
         yield Finding(
-            f"Verdicts for {cells} batch cells of {min(times):.1f} to {max(times):.0f} us ({found})",
-            f"{ours:.2f} s each",
-            f"nvbench: {peer:.2f} s, from {sampled} cells",
+            f"Verdicts for {cells} batch cells of {min(times):.1f} to {max(times):.0f} us",
+            f"{ours:.2f} s for each right one: {right} right, {unclear} unclear, {cells - right - unclear} wrong",
+            f"nvbench: {peer:.2f} s, of which {sum(cold) / sampled:.2f} s cold; from {sampled} cells",
             f"{peer / ours:.1f}x less",
             "at least 5x",
             peer / ours >= 5,
@@ -95,7 +98,7 @@ def long_trace(folder: Path) -> Iterator[Finding]:
         shutil.rmtree(folder / "traces")
         return cost
 
-    with_tracer, without = in_turns(traced, lambda: cost_of([program, str(launches)], project), rounds=5)
+    with_tracer, without = in_turns(traced, lambda: cost_of([program, str(launches)], project))
     in_loop = [statistics.median(printed(r"(\S+) us a launch", cost)) for cost in (with_tracer, without)]
     more_us = (with_tracer.seconds - without.seconds) / launches * 1e6
     yield Finding(
@@ -153,7 +156,7 @@ def _build_for_nvbench(folder: Path) -> Path:
     """Against the library in the package cuda-bench."""
     package, cupti = find_spec("cuda") and find_spec("cuda.bench"), find_cupti()
     if not (package and package.origin and cupti):
-        sys.exit("The benchmark stops: it needs CUPTI, and nvbench: pip install cuda-bench")
+        sys.exit("The benchmark stops: it needs CUPTI, and nvbench: pip install --no-deps cuda-bench")
     home = Path(package.origin).parent / ("cu13" if int(cupti.version) >= 130000 else "cu12") / "nvbench"
     folder.mkdir(parents=True)
     command = ["nvcc", "-std=c++17", "-O3", f"-arch={visible_devices()[0].arch}", "--expt-relaxed-constexpr"]

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,29 @@ for n in range(int(sys.argv[1]) // 100):
     for k in range(100):
         subprocess.run(["true", str(n), str(k)], capture_output=True, check=True)
 """
-_PLAN = "from pathlib import Path; from kernelsweep.plan.sweep import plan_sweep; plan_sweep(Path.cwd()).manifest"
+_PLAN = """
+import pathlib, resource, time
+from kernelsweep.garbage import without_collecting
+from kernelsweep.plan.sweep import plan_sweep
+started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+with without_collecting():
+    (sweep := plan_sweep(pathlib.Path.cwd())).manifest
+print(time.perf_counter() - started, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6)
+"""
 
 
 def stored_cells(folder: Path) -> Iterator[Finding]:
     (empty := folder / "empty").mkdir(parents=True)
     (empty / "Snakefile").write_text("rule all:\n    input: []\n")
-    studies = (("checked, timed and compared in batches", _compared, 3), ("checked, a process each", _checked, 1))
-    for title, study, records_a_cell in studies:
+    studies = (
+        ("checked, timed and compared in batches", _compared, "timing", 296),
+        ("checked, a process each", _checked, "check", 100),
+    )
+    for title, study, stage, new_records in studies:
         project = make_project(folder / study.__name__.strip("_"), study(330), "sum.cpp")
         cost_of(SWEEP, project)
-        sound_rows(project, 33_000, "check")
-        idle, bare = in_turns(lambda at=project: cost_of(SWEEP, at), lambda: cost_of(SNAKEMAKE, empty), rounds=5)
+        sound_rows(project, 33_000, stage)
+        idle, bare = in_turns(partial(cost_of, SWEEP, project), partial(cost_of, SNAKEMAKE, empty), rounds=5)
         require(idle.output.count("Nothing to be done") == 5, "a finished sweep found something to do")
         ratio = idle.seconds / bare.seconds
         yield Finding(
@@ -40,11 +52,11 @@ def stored_cells(folder: Path) -> Iterator[Finding]:
         )
         before = read_index(project)
         grown = cost_of(SWEEP, make_project(project, study(331)))
-        sound_rows(project, 33_100, "check")
+        sound_rows(project, 33_100, stage)
         after = read_index(project)
         again = sum(after.newest[key].created_ns != old.created_ns for key, old in before.newest.items())
         dates = [record.created_ns for key, record in after.newest.items() if key not in before.newest]
-        require(100 <= len(dates) <= 100 * records_a_cell, "the new cells were not measured")
+        require(len(dates) == new_records, "the new cells were not all measured")
         rest = grown.seconds - (max(dates) - min(dates)) / 1e9
         yield Finding(
             "One value added to those: 100 new cells",
@@ -79,8 +91,16 @@ def trivial_cells(folder: Path) -> Iterator[Finding]:
 
 def large_plan(folder: Path) -> Iterator[Finding]:
     projects = [make_project(folder / str(sizes), _compared(sizes), "sum.cpp") for sizes in (3300, 330)]
-    for title, command in (("a dry run", (*SWEEP, "--dry-run")), ("the planner alone", (sys.executable, "-c", _PLAN))):
-        large, small = in_turns(*(lambda at=project, words=command: cost_of(words, at) for project in projects))
+
+    def dry_run(project: Path) -> Cost:
+        return cost_of([*SWEEP, "--dry-run"], project)
+
+    def planner(project: Path) -> Cost:
+        seconds, megabytes = map(float, cost_of([sys.executable, "-c", _PLAN], project).output.split())
+        return Cost(seconds, megabytes, "")
+
+    for title, measure in (("a dry run", dry_run), ("the planner alone, without its start", planner)):
+        large, small = in_turns(*(partial(measure, project) for project in projects))
         time, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
         yield Finding(
             f"Plan 330,000 cells: {title}",

@@ -12,7 +12,7 @@ from kernelsweep.tools.nvml import visible_devices
 from kernelsweep.tools.versions import cpu_model
 
 ON_HOST = {"stored": on_host.stored_cells, "trivial": on_host.trivial_cells, "plan": on_host.large_plan}
-ON_GPU = {"profile": on_gpu.profiles, "verdicts": on_gpu.verdicts, "trace": on_gpu.long_trace}
+ON_GPU = {"profile": on_gpu.profiles, "trace": on_gpu.long_trace, "verdicts": on_gpu.verdicts}
 
 
 def main() -> None:
@@ -25,6 +25,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - benchmarks.keys():
         parser.error(f"there is no benchmark '{min(unknown)}'")
+    if arguments.keep and any((arguments.keep / name).exists() for name in arguments.names or benchmarks):
+        parser.error(f"{arguments.keep} has an earlier run's projects. Name another folder")
     hardware = [cpu_model(), f"Python {platform.python_version()}", *(f"{g.name}, driver {g.driver}" for g in gpus[:1])]
     print("; ".join(hardware), end="\n\n")
     print("| Work | kernelsweep | Beside | Result | Target | Met |\n|---|---|---|---|---|---|", flush=True)

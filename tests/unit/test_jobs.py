@@ -9,6 +9,7 @@ from kernelsweep.analysis import details, parts
 from kernelsweep.analysis.summary import write_summary
 from kernelsweep.plan.handover import hand_over
 from kernelsweep.plan.sweep import plan_sweep
+from kernelsweep.store import records, verdicts
 from studies import batch_study, reporter_study
 
 
@@ -69,13 +70,26 @@ def test_detailed_rows_keep_their_cells_across_row_groups_and_pieces(project, mo
     assert project.table("samples") == whole
 
 
-def test_damaged_files_beside_the_store_change_no_table(project):
+@pytest.mark.parametrize("kind", ["records", "details"])
+@pytest.mark.parametrize("damage", [lambda part: part[:-9], lambda part: part[:4] + bytes(99) + part[103:]])
+def test_damaged_files_beside_the_store_change_no_table(project, kind, damage):
     work(project, *planned(project, compared_batch(project, 2)))
     summarise(project)
     tables = project.table(), project.table("samples")
-    for path in project.root.glob("results/parts/*/*"):
-        path.write_bytes(path.read_bytes()[:-9])
-    verdicts = project.root / "results/work/verdicts.marshal"
-    verdicts.write_bytes(verdicts.read_bytes().replace(b"unclear", b"UNCLEAR"))
+    for path in project.root.glob(f"results/parts/*/*.{kind}.parquet"):
+        path.write_bytes(damage(path.read_bytes()))
+    known = project.root / "results/work/verdicts.marshal"
+    known.write_bytes(known.read_bytes().replace(b"unclear", b"UNCLEAR"))
     write_summary(project.root)
     assert (project.table(), project.table("samples")) == tables
+
+
+def test_other_code_trusts_neither_the_parts_nor_the_known_verdicts(project, monkeypatch):
+    work(project, *planned(project, compared_batch(project, 2)))
+    summarise(project)
+    stored = plan_sweep(project.root).stored
+    assert len(verdicts.known_verdicts(project.root)) == 2
+    for module in (records, verdicts):
+        monkeypatch.setattr(module, "analysis_checksum", lambda: 1)
+    assert verdicts.known_verdicts(project.root) == {}
+    assert not stored.items() & plan_sweep(project.root).stored.items()

@@ -90,7 +90,7 @@ def test_a_call_may_lie_across_blocks(monkeypatch):
     text = (DATA / "trace_mixed.tsv").read_bytes()
     whole = evidence_of(text)
     monkeypatch.setattr("kernelsweep.stats.traced_calls.BLOCK_ROWS", 5)
-    monkeypatch.setattr("kernelsweep.stats.intervals._PAIRS_AT_ONCE", 3)
+    monkeypatch.setattr("kernelsweep.stats.time_spans._PAIRS_AT_ONCE", 3)
     cut = evidence_of(text)
     assert len(cut["activities"]["blocks"]) > 3
     figures = trace_figures(whole)

@@ -49,14 +49,16 @@ def test_format_2_opens_and_nothing_is_measured_again(project):
     assert (len(activities), sum(row["duration_ns"] for row in activities)) == (40, 3706512)
 
 
-def test_parts_that_lack_newer_columns_still_open(measured):
+def test_parts_that_an_earlier_release_made_are_replaced(measured):
     measured.run()
+    samples = measured.table("samples")
     for part in measured.root.glob("results/parts/timing/*.details.parquet"):
         table = pq.read_table(part)
-        pq.write_table(table.select(table.column_names[: table.column_names.index("samples_ns") + 1]), part)
-    samples = measured.table("samples")
-    measured.run("-R", "summary")
-    assert measured.table("samples") == samples
+        earlier = part.with_name(f"{part.name.split('.')[0]}.details.parquet")
+        pq.write_table(table.select(table.column_names[: table.column_names.index("samples_ns") + 1]), earlier)
+        part.unlink()
+    measured.run()
+    assert (measured.table("samples"), earlier.exists()) == (samples, False)
     assert {(row["disturbed"], row["warning"]) for row in measured.table()} == {(None, None)}
 
 

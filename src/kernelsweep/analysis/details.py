@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from kernelsweep.analysis.arrow_types import TEXT
 from kernelsweep.analysis.cell_results import CellResults
 from kernelsweep.analysis.columns import beside_identity
-from kernelsweep.analysis.parts import details_schema, parse
+from kernelsweep.analysis.parts import DAMAGE, details_schema, open_part, parse
 from kernelsweep.analysis.results import Result
 from kernelsweep.store import layout
 
@@ -72,20 +72,26 @@ class Details:
             for group in np.unique(groups):
                 places.append(own[groups == group])
                 tables.append(self._group(batch, int(group)).take(rows[places[-1]] - starts[group]))
-        # A part that an earlier version wrote may lack columns.
-        joined = pa.concat_tables([self._schema.empty_table(), *tables], promote_options="default")
-        return joined.take(np.argsort(np.concatenate(places), kind="stable"))
+        return pa.concat_tables(tables).take(np.argsort(np.concatenate(places), kind="stable"))
 
     def _open(self, batch: str) -> tuple[pq.ParquetFile, np.ndarray]:
         """With the first row of each row group."""
         try:
-            file = pq.ParquetFile(self._root / layout.details_part(batch, self._batches[batch]))
-        except (OSError, pa.ArrowException):
-            file = pq.ParquetFile(self._root / layout.details_part(batch, parse(self._root, batch)))
+            file = open_part(self._root / layout.details_part(batch, self._batches[batch]))
+        except DAMAGE:
+            file = self._parsed_again(batch)
         return file, np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
 
     def _read_group(self, batch: str, group: int) -> pa.Table:
-        return self._part(batch)[0].read_row_group(group, use_threads=False)
+        try:
+            table = self._part(batch)[0].read_row_group(group, use_threads=False)
+        except DAMAGE:
+            self._part.cache_clear()
+            table = self._parsed_again(batch).read_row_group(group)
+        return table.cast(self._schema)
+
+    def _parsed_again(self, batch: str) -> pq.ParquetFile:
+        return open_part(self._root / layout.details_part(batch, parse(self._root, batch)))
 
 
 def _in_pieces(stretches: Iterable[_Stretch]) -> Iterator[list[_Stretch]]:

@@ -29,7 +29,9 @@ DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
     | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": WHOLE},
     "trace": ACTIVITY_COLUMNS,
 }
+_CHECKED = {"write_page_checksum": True}
 _ROWS_IN_A_GROUP = 1 << 14
+DAMAGE = (OSError, pa.ArrowException)
 
 
 def parse_batches(root: Path, anew: bool) -> None:
@@ -49,7 +51,10 @@ def parse_batches(root: Path, anew: bool) -> None:
 def parse(root: Path, batch: str) -> str:
     """Returns the batch's signature."""
     raw, unnamed, rows = RawFile.of(root, batch), root / layout.details_part(batch, "new"), []
-    with replacing(unnamed) as partial, pq.ParquetWriter(partial, details_schema(batch)) as file:
+    with (
+        replacing(unnamed) as partial,
+        pq.ParquetWriter(partial, details_schema(layout.stage_of(batch)), **_CHECKED) as file,
+    ):
         details = _DetailWriter(file)
         for row, reduced in reduced_records(raw, batch):
             first_row = details.rows
@@ -58,12 +63,17 @@ def parse(root: Path, batch: str) -> str:
         details.flush()
     unnamed.replace(root / layout.details_part(batch, raw.signature))
     with replacing(root / layout.records_part(batch, raw.signature)) as partial:
-        pq.write_table(pa.Table.from_pylist(rows, pa.schema(RECORD_COLUMNS)), partial)
+        pq.write_table(pa.Table.from_pylist(rows, pa.schema(RECORD_COLUMNS)), partial, **_CHECKED)
     return raw.signature
 
 
-def details_schema(batch: str) -> pa.Schema:
-    return pa.schema(DETAIL_COLUMNS.get(layout.stage_of(batch), {"unused": WHOLE}))
+def open_part(path: Path) -> pq.ParquetFile:
+    """Reading a damaged one raises one of DAMAGE."""
+    return pq.ParquetFile(path, page_checksum_verification=True)
+
+
+def details_schema(stage: str) -> pa.Schema:
+    return pa.schema(DETAIL_COLUMNS.get(stage, {"unused": WHOLE}))
 
 
 def reduced_records(raw: RawFile, batch: str) -> Iterator[tuple[Row, Reduced]]:

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from kernelsweep.analysis.parts import RECORD_COLUMNS, reduced_records
+from kernelsweep.analysis.parts import DAMAGE, RECORD_COLUMNS, open_part, parse, reduced_records
 from kernelsweep.store import layout
 from kernelsweep.store.records import RawFile, Record, read_records
 
@@ -48,18 +47,22 @@ class Result:
 
 
 class Results:
-    def __init__(self, root: Path, batches: Mapping[str, str]) -> None:
-        """`batches` has each one's signature. One without a part is read from its raw file."""
-        found = (result for batch in batches.items() for result in _results_in(_records(root, *batch), batch[0]))
+    def __init__(self, root: Path, batches: Mapping[str, str], for_details: bool = False) -> None:
+        """`batches` has each one's signature. One without a part is read from its raw file, or parsed if the rows must be found."""
+        found = (
+            result for batch in batches.items() for result in _results_in(_records(root, *batch, for_details), batch[0])
+        )
         results = sorted(found, key=attrgetter("created_ns"))
         self.newest = {result.key: result for result in results}
         self.newest_good_build = {r.key: r for r in results if r.status == "ok" and r.batch.startswith("build/")}
         self.notices = {notice.key: notice.reason for notice in _notices(root)}
 
 
-def _records(root: Path, batch: str, signature: str) -> pa.Table:
-    with suppress(OSError, pa.ArrowException):
-        return pq.ParquetFile(root / layout.records_part(batch, signature)).read(use_threads=False)
+def _records(root: Path, batch: str, signature: str, for_details: bool) -> pa.Table:
+    with suppress(*DAMAGE):
+        return open_part(root / layout.records_part(batch, signature)).read(use_threads=False)
+    if for_details:
+        return open_part(root / layout.records_part(batch, parse(root, batch))).read()
     rows = [row for row, _ in reduced_records(RawFile.of(root, batch), batch)]
     return pa.Table.from_pylist(rows, pa.schema(RECORD_COLUMNS))
 

@@ -34,7 +34,7 @@ _DETAIL_TABLES = {"samples": "timing", "launches": "profile", "activities": "tra
 def write_summary(root: Path) -> None:
     entries = planned_cells((root / layout.MANIFEST).read_bytes())
     batches = json.loads((root / layout.PARTS_IN_USE).read_bytes())
-    cells = join_results(entries, Results(root, batches))
+    cells = join_results(entries, Results(root, batches, for_details=True))
     identity = columns.identity_table(entries)
     keep_verdicts(root, add_verdicts(cells, known_verdicts(root)))
     note_mixed_machines(cells)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelsweep.formats.activities import API_CALLS, GPU_WORK, KINDS
 from kernelsweep.formats.activity_columns import ABSENT, Array, Columns, is_of
-from kernelsweep.stats.intervals import union_by_call
+from kernelsweep.stats.time_spans import union_by_call
 
 Row = dict[str, Any]
 # Names with their patterns, in the order in which they are tried.

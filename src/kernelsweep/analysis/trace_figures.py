@@ -11,7 +11,7 @@ from kernelsweep.analysis.trace_categories import BUILT_IN, Categories, Categori
 from kernelsweep.formats.activities import GPU_WORK, KINDS, ON_HOST, WITH_BYTES
 from kernelsweep.formats.activity_columns import ABSENT, Array, Columns, is_of, joined, narrowed, take
 from kernelsweep.formats.packed_calls import stored_calls
-from kernelsweep.stats.intervals import of_slowest_process, starts_a_run, union_by_call
+from kernelsweep.stats.time_spans import of_slowest_process, starts_a_run, union_by_call
 
 ACTIVITY_COLUMNS: dict[str, Any] = {
     **{"call": WHOLE, "kind": TEXT, "name": TEXT, "start_ns": WHOLE, "duration_ns": WHOLE},

@@ -134,21 +134,21 @@ class Backlog:
         cell, baseline, due = plan.runs["timing"], versus.baseline.runs["timing"], self.runs["timing"]
         if self._stays_bad(cell.key, due) or self._stays_bad(baseline.key, due):
             return
-        reason = self.reasons[cell.key] if cell.key in due else self._why_compared_again(plan, versus.key, versus)
+        reason = self.reasons[cell.key] if cell.key in due else self._why_compared_again(plan, versus)
         if reason:
             arms = (due.get(cell.key, cell), due.get(baseline.key, baseline))
             comparison = self.comparisons.setdefault(versus.key, Comparison(versus.key, *arms, set()))
             comparison.criteria.add(versus.criterion)
             self.reasons[versus.key] = reason
 
-    def _why_compared_again(self, plan: CellPlan, key: str, versus: Versus) -> str | None:
-        if (record := self._index.record(key)) is None:
+    def _why_compared_again(self, plan: CellPlan, versus: Versus) -> str | None:
+        if (record := self._index.record(versus.key or "")) is None:
             return "not yet compared with this baseline"
         for stored, arm in ((record.tools, plan), (baselines_versions(record.tools), versus.baseline)):
             if any_differs(stored, arm.versions["timing"]):
                 return _another_version(stored, arm.versions["timing"])
         criterion = versus.criterion
-        known = self._verdicts.get((key, record.created_ns, criterion.alpha, criterion.margin), {})
+        known = self._verdicts.get((record.key, record.created_ns, criterion.alpha, criterion.margin), {})
         is_decided = known and all(
             needs_no_test(each["verdict"], each["blocks"], *criterion[2:]) for each in known.values()
         )

@@ -150,7 +150,8 @@ class CommandReader:
 @cache
 def _takes_a_value(word: str) -> bool:
     """Of the options whose value says something of files without naming one."""
-    is_search = _INCLUDE_OPTION.fullmatch(word) or _LIBRARY_OPTION.fullmatch(word)
+    search = _INCLUDE_OPTION.fullmatch(word), _LIBRARY_OPTION.fullmatch(word)
+    is_search = any(option and not option[1] for option in search)
     return bool(is_search or _INLINE.fullmatch(word) or word in ("-o", "-m", "-C", "-S", *_HEADER_OPTIONS))
 
 

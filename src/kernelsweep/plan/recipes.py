@@ -56,7 +56,8 @@ class Recipes:
         return self._alike_builds.get(self._build, cell) if cell.settings.common.build else None
 
     def run(self, cell: Cell, stage: str, build: Build | None) -> Run:
-        return self._alike_runs.get(self._recipe, cell, stage, build).run_of(cell, self._data(cell.member))
+        recipe = self._alike_runs.get(self._recipe, cell, stage, build)
+        return recipe.run_of(cell, self._data(cell.member) if recipe.has_data else None)
 
     def _build(self, cell: Cell) -> Build:
         settings = cell.settings.common
@@ -139,14 +140,28 @@ class Recipes:
         root, names_dataset = self._work.project.root, marks.DATASET in text
         tools = run_tools([prefix, command], env, mentions, on_host=cell.gpu is None)
         tools += tuple(package_tools(packages, started.commands, env, root, cwd))
-        kept = self._cache(cell, build, started, files) if marks.CACHE in text else None
-        ncu = options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None
         limits = settings.timeout, settings.retries
-        start = stage, *started, patterns, region, options, *limits, cell.gpu, gpu_count, build, files, tools, kept, ncu
+        make_run = partial(
+            Run,
+            stage=stage,
+            **started._asdict(),
+            patterns=patterns,
+            region=region,
+            options=options,
+            timeout=settings.timeout,
+            retries=settings.retries,
+            gpu=cell.gpu,
+            gpu_count=gpu_count,
+            build=build,
+            files=files,
+            tools=tools,
+            cache=self._cache(cell, build, started, files) if marks.CACHE in text else None,
+            ncu=options["ncu"].replace(marks.ROOT, root) if "ncu" in options else None,
+        )
         shares_a_process = settings.batch and can_share_a_process(options)
         return RunRecipe(
             stage,
-            partial(Run, *start),
+            make_run,
             OpenDigest([stage, PROTOCOLS[stage], [shared, _as_keyed(region)]]),
             has_data=names_dataset or not is_shared,
             primer=primer,

@@ -26,7 +26,6 @@ class RunRecipe:
     process: Callable[[str | None], str] | None
 
     def run_of(self, cell: Cell, data: Data | None) -> Run:
-        data = data if self.has_data else None
         params = None if self.carried is None else _params(cell, self.stage, self.carried)
         identity = data.identity if data else None
         process = self.process(identity) if self.process else None

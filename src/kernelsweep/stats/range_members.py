@@ -10,7 +10,7 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.formats.activities import LAUNCHED, ON_HOST, UNIFIED
 from kernelsweep.formats.activity_columns import ABSENT, Array
 from kernelsweep.formats.process_trace import ProcessTrace
-from kernelsweep.stats.intervals import outermost, places_between
+from kernelsweep.stats.time_spans import outermost, places_between
 
 # Numbers of calls, and beside each a row of the trace.
 Members = tuple[Array, Array]

@@ -42,6 +42,7 @@ class PairedTest:
         return "unclear" if verdict == "slower" and not self._lies_beyond(-math.log1p(margin), -1, level) else verdict
 
     def _lies_beyond(self, candidate: float, side: int, alpha: float | None = None) -> bool:
+        # speedup_intervals.py makes this test on arrays. The two must agree.
         # The interval always holds the estimate, so a verdict never contradicts the speedup beside it.
         if side * (math.log(self.speedup) - candidate) <= 0:
             return False

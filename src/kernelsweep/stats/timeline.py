@@ -12,8 +12,8 @@ from kernelsweep.formats.activity_columns import ABSENT, Array, is_of, take
 from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.process_trace import ProcessTrace
 from kernelsweep.stats.calls import require_equally_often
-from kernelsweep.stats.intervals import places_between, starts_a_run
 from kernelsweep.stats.range_members import Members, RangeMembers
+from kernelsweep.stats.time_spans import places_between, starts_a_run
 from kernelsweep.store.work import Region
 
 

@@ -13,7 +13,7 @@ from kernelsweep.formats.kernel_names import function_name
 from kernelsweep.formats.packed_calls import OrderedCalls
 from kernelsweep.formats.process_trace import ProcessTrace
 from kernelsweep.stats.calls import require_declared_processes, require_more_than_warm_up, require_pairs
-from kernelsweep.stats.intervals import union_by_call
+from kernelsweep.stats.time_spans import union_by_call
 from kernelsweep.stats.timeline import Instances, Timeline
 from kernelsweep.store.work import Region
 

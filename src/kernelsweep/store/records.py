@@ -11,10 +11,9 @@ from typing import Any, BinaryIO, Self
 
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.store import layout
+from kernelsweep.store.derived import analysis_checksum
 
 FORMAT = 2
-# Raise it when the Parquet parts gain something, so that they are made again.
-_PARTS_VERSION = 1
 
 _CHECKSUM = b'{"crc":"%08x",'
 _BODY = len(_CHECKSUM % 0)
@@ -75,7 +74,7 @@ class RawFile:
         self.path = path
         self._reports_damage = reports_damage
         self.damaged = 0
-        self._checksum = _PARTS_VERSION
+        self._checksum = 0
 
     @classmethod
     def of(cls, root: Path, batch: str, reports_damage: bool = False) -> Self:
@@ -85,8 +84,8 @@ class RawFile:
 
     @property
     def signature(self) -> str:
-        """Of the intact records that have been read."""
-        return f"{self._checksum:08x}"
+        """Of the intact records that have been read, and of the code that makes parts of them."""
+        return f"{self._checksum ^ analysis_checksum():08x}"
 
     def lines(self) -> Iterator[bytes]:
         """The intact ones, without their line ends."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kernelsweep import __version__
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.derived import analysis_checksum
 
 # The record's key and date, alpha, and the margin.
 Question = tuple[str, int, float, float]
@@ -32,5 +32,4 @@ def keep_verdicts(root: Path, verdicts: dict[Question, Answer]) -> None:
 
 
 def _checksum(content: bytes) -> bytes:
-    """Another release, which may test otherwise, finds it wrong."""
-    return zlib.crc32(content, zlib.crc32(__version__.encode())).to_bytes(_CHECKSUM_BYTES)
+    return zlib.crc32(content, analysis_checksum()).to_bytes(_CHECKSUM_BYTES)

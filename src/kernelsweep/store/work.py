@@ -138,6 +138,11 @@ class Patterns(NamedTuple):
 class Run:
     """One stage of one cell."""
 
+    key: str
+    data: Data | None
+    # Both None outside a batch. Batch cells with the same `process` may share one.
+    params: dict[str, Any] | None
+    process: str | None
     stage: str
     prefix: tuple[str, ...]
     command: tuple[str, ...]
@@ -157,11 +162,6 @@ class Run:
     cache: Cache | None
     # The path or name that profile.ncu gives.
     ncu: str | None
-    key: str
-    data: Data | None
-    # Both None outside a batch. Batch cells with the same `process` may share one.
-    params: dict[str, Any] | None
-    process: str | None
     # What must have run once in this sweep before the cell is measured.
     prime: "Run | None" = None
 
