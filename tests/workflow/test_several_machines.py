@@ -2,7 +2,7 @@
 
 import shutil
 
-from projects import Project
+from projects import DATA, Project
 from replayed_gpus import READY, replay_gpus
 from studies import full_run, reporter_study
 
@@ -44,6 +44,16 @@ def test_two_gpus_merge_and_a_label_that_mixes_machines_is_warned_of(tmp_path_fa
     assert [row["time_ns"] for row in laptop.table()] == [1000, 2000, 1000, 2000]
     assert [bool(row["warning"]) for row in laptop.table()] == [True, True, False, False]
     assert "WARNING: the label h100 mixes drivers (580.1, 590.2) and kinds of host (" in laptop.output
+
+
+def test_a_machine_that_measures_nothing_notices_when_a_raw_file_has_grown(project):
+    shutil.copytree(DATA / "format2", project.root, dirs_exist_ok=True)
+    (raw,) = project.root.glob("results/raw/timing/*")
+    whole = raw.read_bytes()
+    for content, timed in ((whole[: len(whole) // 2], 2), (whole, 4)):
+        raw.write_bytes(content)
+        project.run()
+        assert [row["timing_status"] for row in project.table()].count("ok") == timed
 
 
 def test_a_raw_file_that_is_copied_in_two_goes_or_twice_counts_whole_and_once(project):

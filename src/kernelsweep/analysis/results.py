@@ -48,7 +48,7 @@ class Result:
 
 class Results:
     def __init__(self, root: Path, batches: Mapping[str, str], for_details: bool = False) -> None:
-        """`batches` has each one's signature. One without a part is read from its raw file, or parsed if the rows must be found."""
+        """`batches` has each one's signature. One that lacks a part is read raw, or parsed for its details."""
         found = (
             result for batch in batches.items() for result in _results_in(_records(root, *batch, for_details), batch[0])
         )

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from kernelsweep.errors import KernelsweepError
@@ -67,12 +68,9 @@ def hand_over(sweep: Sweep, root: Path) -> Path:
     announce_jobs(root, sweep.jobs.values())
     if not _is_on_disk(sweep, root):
         shutil.rmtree(root / layout.NOTICES, ignore_errors=True)
-        # Snakemake goes by mtime, and a copied file can be dated in the future.
         (root / layout.PARTS_IN_USE).unlink(missing_ok=True)
         write_atomically(root / layout.COVERED_FILES, json.dumps(covered_files(sweep.cells, root)).encode())
-        summary, earlier = root / layout.SUMMARY, time.time() - 2
-        if summary.exists() and summary.stat().st_mtime >= earlier:
-            os.utime(summary, (earlier, earlier))
+        _outdate(root / layout.SUMMARY, keeps_it=bool(sweep.jobs))
         write_atomically(root / layout.MANIFEST, sweep.manifest)
     return layout.MANIFEST
 
@@ -87,7 +85,19 @@ def preview(sweep: Sweep, root: Path) -> Path:
     return path
 
 
+def _outdate(summary: Path, keeps_it: bool) -> None:
+    """Snakemake overlooks a plan file whose content it has seen before. With jobs, the content is always new."""
+    if not keeps_it:
+        summary.unlink(missing_ok=True)
+    # It also goes by mtime, and a copied summary can be dated in the future.
+    elif summary.exists() and summary.stat().st_mtime >= (earlier := time.time() - 2):
+        os.utime(summary, (earlier, earlier))
+
+
 def _is_on_disk(sweep: Sweep, root: Path) -> bool:
-    path = root / layout.MANIFEST
-    is_parsed = all(layout.has_parts(root, *batch) for batch in sweep.stored.items())
-    return not sweep.jobs and is_parsed and path.exists() and path.read_bytes() == sweep.manifest
+    with suppress(OSError, ValueError):
+        parsed = json.loads((root / layout.PARTS_IN_USE).read_bytes())
+        is_current = sweep.stored.items() <= parsed.items() <= sweep.index.batches.items()
+        is_parsed = is_current and all(layout.has_parts(root, *batch) for batch in sweep.stored.items())
+        return is_parsed and not sweep.jobs and (root / layout.MANIFEST).read_bytes() == sweep.manifest
+    return False
