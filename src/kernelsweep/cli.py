@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     status.add_argument("--files", action="store_true", help="list every file that each kernel's keys cover")
     gc = commands.add_parser("gc", help="list the stored results and builds that no cell uses")
     gc.add_argument("--delete", action="store_true", help="remove them")
-    studies = "once for each study to keep; default: config/config.yaml and the config of the last run"
+    studies = "once for each study to keep; default: config/config.yaml and every config that has run here"
     gc.add_argument("--configfile", nargs="+", action="append", type=Path, default=[], help=studies)
     gate = commands.add_parser("gate", help="exit with 1 if a cell went wrong, or a gated experiment got slower")
     for each in (status, gate):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelsweep.plan.handover import take_over
 from kernelsweep.plan.manifest import stored_in_use
-from kernelsweep.plan.sweep import DEFAULT_CONFIG, Request, last_request, plan_sweep
+from kernelsweep.plan.sweep import DEFAULT_CONFIG, Request, earlier_requests, plan_sweep
 from kernelsweep.store import layout
 from kernelsweep.store.unused import InUse, find_unused, remove, remove_leftovers
 from kernelsweep.tools.cuda_toolkit import find_cupti
@@ -32,10 +32,9 @@ def run_gc(root: Path, studies: Sequence[Sequence[Path]], deletes: bool) -> str:
 
 
 def _usual_requests(root: Path) -> list[Request]:
-    """A run with another config must not cost the main study its results."""
-    last = last_request(root)._replace(on_a_cluster=False)
-    is_another = bool(last.config_files or last.overrides)
-    return [*([Request()] if is_another and (root / DEFAULT_CONFIG).exists() else []), last]
+    """One folder may hold several studies, and none must lose its results to another."""
+    others = [each for each in earlier_requests(root) if each.config_files or each.overrides]
+    return [Request(), *others] if (root / DEFAULT_CONFIG).exists() or not others else others
 
 
 def _in_use(root: Path, requests: Sequence[Request]) -> InUse:

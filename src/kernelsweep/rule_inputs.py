@@ -75,7 +75,7 @@ class RuleInputs:
         if not self._workflow.is_main_process:
             return
         handover.clear_jobs(Path.cwd())
-        if layout.OVERVIEW.exists():
+        if _is_current(layout.OVERVIEW):
             # As bytes, since the terminal's encoding may lack the table's rule or a letter of a name.
             sys.stdout.flush()
             sys.stdout.buffer.write(layout.OVERVIEW.read_bytes() + b"\n")
@@ -133,3 +133,9 @@ class RuleInputs:
 
     def _is_forced(self, rule: str) -> bool:
         return bool(self._workflow.dag_settings.forceall or rule in self._workflow.dag_settings.forcerun)
+
+
+def _is_current(overview: Path) -> bool:
+    """Not after a run that stopped short of the summary, as under --until."""
+    parsed = layout.PARTS_IN_USE
+    return overview.exists() and parsed.exists() and overview.stat().st_mtime >= parsed.stat().st_mtime

@@ -24,7 +24,8 @@ def test_nothing_is_skipped_for_what_the_login_node_lacks(project):
 
 
 @pytest.mark.parametrize(
-    ("resources", "asked"), [({}, {"gpu": 2}), ({"gpu": 8}, {"gpu": 8}), ({"gres": "gpu:a:2"}, {"gres": "gpu:a:2"})]
+    ("resources", "asked"),
+    [({}, {"gpu": 2, "nodes": 1}), ({"gpu": 8}, {"gpu": 8, "nodes": 1}), ({"gres": "gpu:a:2"}, {"gres": "gpu:a:2"})],
 )
 def test_a_job_asks_for_its_gpus_once(project, resources, asked):
     assert jobs_for(project, {"h100": {"arch": "sm_90", "resources": resources}}, gpu_count=2)[-1].resources == asked
@@ -36,6 +37,9 @@ def test_a_job_asks_for_its_gpus_once(project, resources, asked):
         ({}, {}, "GPUs must be declared"),
         ({"x1": {}}, {}, "Give its arch"),
         (H100, {"build": "nvcc -arch=native -o {out}"}, "Use -arch={gpu.arch}"),
+        (H100, {"build": "nvcc --gpu-architecture native -o {out}"}, "Use -arch={gpu.arch}"),
+        (H100, {"build": "cmake -DCMAKE_CUDA_ARCHITECTURES=native -B {out}"}, "Use -arch={gpu.arch}"),
+        (H100, {"build_env": {"CUDAARCHS": "native"}}, "Use -arch={gpu.arch}"),
     ],
 )
 def test_what_needs_a_gpu_to_be_seen_is_refused(project, gpus, settings, words):

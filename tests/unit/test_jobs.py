@@ -1,5 +1,6 @@
 """What a worker does with a large batch, and with a job that is started again. Snakemake takes no part."""
 
+import subprocess
 import sys
 from collections import Counter
 
@@ -7,9 +8,11 @@ import pytest
 
 from kernelsweep.analysis import details, parts
 from kernelsweep.analysis.summary import write_summary
-from kernelsweep.plan.handover import hand_over
+from kernelsweep.plan.handover import clear_jobs, hand_over
 from kernelsweep.plan.sweep import plan_sweep
-from kernelsweep.store import records, verdicts
+from kernelsweep.store import layout, records, verdicts
+from projects import eventually
+from replayed_gpus import READY, replay_gpus
 from studies import batch_study, reporter_study
 
 
@@ -48,6 +51,38 @@ def test_a_batch_whose_blocks_are_slow_is_compared_a_part_at_a_time(project):
     assert [(row["time_ns"], row["baseline_time_ns"], row["blocks"]) for row in rows] == [
         (n, n, 3) for n in range(1, 71)
     ]
+
+
+def test_a_large_batch_whose_results_come_at_the_end_starts_small(project):
+    replay_gpus(project, READY)
+    project.env["SANITIZER_REPLAY"] = "inside"
+    config = batch_study(project, [*range(100)], device="cuda", check={"sanitizer": "memcheck"})
+    config["experiments"]["e"]["stages"] = "check"
+    project.configure(config)
+    assert [len(start.split()) - 1 for start in project.run() if start.startswith("check")] == [32, 68]
+
+
+def test_a_check_that_was_stored_early_is_taken_back_when_its_process_then_fails(project):
+    config = batch_study(project, [5, "slow", "fails_at_exit"], forbid=[])
+    config["experiments"]["e"]["stages"] = "check"
+    (batch,) = planned(project, config)
+    work(project, batch)
+    stored = [*records.read_records(project.root / layout.raw_file(batch))]
+    assert [record.status for record in stored if record.key == stored[0].key] == ["ok", "failed", "ok"]
+    summarise(project)
+    assert [row["status"] for row in project.table()] == ["ok", "ok", "failed"]
+
+
+def test_a_job_on_another_host_stops_once_its_file_is_gone(project):
+    (batch,) = planned(project, reporter_study(project, {"does": [1, "hang"]}, stages="check"))
+    code = f"from kernelsweep.stages import __main__, stopping; stopping._POLL_SECONDS = 0.05; __main__.main({batch!r})"
+    project.starts.touch()
+    with subprocess.Popen([sys.executable, "-c", code], cwd=project.root, env=project.env) as job:
+        assert eventually(lambda: "hang" in project.starts.read_text())
+        clear_jobs(project.root)
+        assert job.wait(30) != 0
+    assert eventually(lambda: not project.processes())
+    assert [len(job.runs) for job in plan_sweep(project.root).jobs.values()] == [1]
 
 
 def test_a_job_that_is_started_again_does_only_what_it_lacks(project):

@@ -61,6 +61,15 @@ def test_a_dry_run_shows_the_jobs_and_changes_nothing(project):
     assert {path: path.stat().st_mtime_ns for path in (project.root / "results").rglob("*")} == before
 
 
+def test_a_run_that_stops_short_of_the_summary_shows_no_earlier_table(project):
+    project.configure(reporter_study(project, {"does": 1}))
+    project.run()
+    assert "e: 1 ok" in project.output
+    project.configure(reporter_study(project, {"does": 2}))
+    assert project.run("--until", "check") == {"check 2": 1}
+    assert "e: 1 ok" not in project.output
+
+
 def test_an_axis_wins_over_a_column_of_ours(project):
     project.configure(reporter_study(project, {"does": 1, "registers": [32, 64], "log": "on", "ratio": [0.5, 1]}))
     project.run()

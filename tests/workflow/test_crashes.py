@@ -126,24 +126,22 @@ def test_a_program_that_times_out_leaves_no_detached_child_beside_the_next(proje
         assert eventually(lambda: sum(each.name() == "sleep" for each in project.processes()) == 1, 5)
 
 
-def test_a_kill_keeps_the_checks_that_a_batch_had_reported_unless_its_output_then_objected(project):
-    config = batch_study(project, [1, 2, "hang", 3])
+def test_a_kill_keeps_the_checks_that_a_batch_had_reported_unless_it_may_yet_print_what_is_forbidden(project):
+    config = batch_study(project, [1, "slow", "hang", 3], forbid=[])
+    config["kernels"]["other"] = config["kernels"]["bench"] | {"build": "touch {out}", "forbid": "mismatch"}
+    config["experiments"]["other"] = {"matrix": {"kernel": "other", "does": [5, "hang"]}, "stages": "check"}
     config["experiments"]["e"]["stages"] = "check"
-    config["experiments"]["doubtful"] = {"matrix": {"kernel": "other", "does": [5, "slow", "complains", "hang"]}}
-    config["experiments"]["doubtful"]["stages"] = "check"
-    config["kernels"]["other"] = config["kernels"]["bench"] | {"build": "touch {out}"}
     project.configure(config)
 
-    def stored():
-        return b"".join(path.read_bytes() for path in project.root.glob("results/raw/check/*.journal"))
-
     def has_stored():
-        return stored().count(b'"status":"ok","reason"') >= 3 and b"in doubt" in stored()
+        stored = b"".join(path.read_bytes() for path in project.root.glob("results/raw/check/*.journal"))
+        return stored.count(b"\n") >= 2 and "check 5" in project.starts.read_text()
 
     with project.sweeping(until=has_stored, arguments=["--cores", "2"]) as sweep:
+        time.sleep(0.5)
         KILLS["SIGKILL to the group"](sweep)
-    config["experiments"]["e"]["matrix"]["does"].remove("hang")
-    config["experiments"]["doubtful"]["matrix"]["does"] = [5]
+    for experiment in config["experiments"].values():
+        experiment["matrix"]["does"].remove("hang")
     project.configure(config)
     assert project.run() == {"check 3": 1, "check 5": 1}
 

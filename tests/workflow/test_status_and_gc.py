@@ -1,7 +1,9 @@
 """What `status`, the progress lines and `gc` say, and what `gc` removes."""
 
 import re
+import time
 
+from kernelsweep.store.records import Record, encode
 from projects import KERNELSWEEP, eventually
 from studies import full_run, reporter_study
 
@@ -95,11 +97,18 @@ def test_gc_lists_what_no_cell_uses_and_removes_only_that(project):
     assert "use all that is stored" in project.output
 
 
-def test_gc_keeps_the_main_study_after_a_run_with_another_config(project):
+def test_gc_keeps_every_study_of_the_folder_and_a_good_result_behind_a_failure(project):
+    project.configure(reporter_study(project, {"does": 3}))
+    other = (project.root / "config/config.yaml").rename(project.root / "other.yaml")
+    project.run("--configfile", "other.yaml")
     project.configure(reporter_study(project, {"does": [1, 2]}))
     project.run()
-    project.run("--config", "experiments={e: {matrix: {does: [3]}}}")
+    failure = Record(project.plan()[0].runs["timing"].key, "failed", created_ns=time.time_ns())
+    (project.root / "results/raw/timing/later.jsonl").write_bytes(encode(failure))
     project.kernelsweep("gc")
-    assert "use all that is stored" in project.output
+    assert "The cells of config/config.yaml or other.yaml use all that is stored" in project.output
     project.kernelsweep("gc", "--configfile", "config/config.yaml")
+    assert project.output.count("1 of 1 records: 1 of no cell") == 2
+    other.unlink()
+    project.kernelsweep("gc")
     assert project.output.count("1 of 1 records: 1 of no cell") == 2

@@ -24,15 +24,17 @@ def _time_left(stages: dict[str, list[JobProgress]], now: float) -> str:
 
 
 def _seconds_left(jobs: Sequence[JobProgress], now: float) -> float | None:
-    if not (cells_left := sum(job.size - job.done for job in jobs)):
+    if all(job.done >= job.size for job in jobs):
         return 0
     if not (measured := sum(job.measured for job in jobs)):
         return None
     pace = sum(job.updated - job.started for job in jobs if job.started and job.measured) / measured
     # A batch's cells finish together, so the time since the last did has already gone into the next.
-    unfinished = [job for job in jobs if job.started and not job.has_ended]
-    spent = sum(min(max(0, now - job.updated), pace * (job.size - job.done)) for job in unfinished)
-    return max(pace * cells_left - spent, pace)
+    spent = [max(0, now - job.updated) if job.started and not job.has_ended else 0 for job in jobs]
+    # A job that is overdue is taken to need as long again.
+    return sum(
+        max(abs(pace * (j.size - j.done) - s), pace) for j, s in zip(jobs, spent, strict=True) if j.done < j.size
+    )
 
 
 def _duration(seconds: float) -> str:

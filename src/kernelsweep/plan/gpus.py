@@ -27,7 +27,10 @@ def gpu_models(declared: Mapping[str, Gpu], known_archs: Mapping[str, str]) -> l
 
 def resources_of(gpu: Gpu, count: int) -> dict[str, Scalar]:
     """What a cluster is asked for. With `gres`, the config has said how many GPUs in its own way."""
-    return dict(gpu.resources) if "gpu" in str(gpu.resources.get("gres", "")) else {"gpu": count, **gpu.resources}
+    if "gpu" in str(gpu.resources.get("gres", "")):
+        return dict(gpu.resources)
+    # Slurm counts a job's GPUs over all its nodes.
+    return {"gpu": count, **({"nodes": 1} if count > 1 else {}), **gpu.resources}
 
 
 def _label(name: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.manifest import covered_files
 from kernelsweep.plan.revisions import remove_unused
-from kernelsweep.plan.sweep import Sweep
+from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
 from kernelsweep.store.journal import recover_journals
@@ -61,6 +61,10 @@ def hand_over(sweep: Sweep, root: Path) -> Path:
     sweep.digests.save()
     remove_unused(root, sweep.revision_folders)
     write_atomically(root / layout.LAST_RUN, json.dumps(sweep.request).encode())
+    if (study := Request([*sweep.request.config_files], sweep.request.overrides)) not in (
+        known := earlier_requests(root)
+    ):
+        write_atomically(root / layout.EARLIER_RUNS, json.dumps([*known, study]).encode())
     # Not in the plan file: the list shrinks after a run, and that alone must not remake the summary.
     write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored | dict.fromkeys(sweep.jobs)).encode())
     for batch, job in sweep.jobs.items():

@@ -1,6 +1,7 @@
 """What the machine that would measure can run, and with which versions."""
 
 import math
+import re
 from functools import cache
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from kernelsweep.tools.versions import (
 
 # Fewer are not worth a place in a cluster's queue.
 _CELLS_PER_CLUSTER_JOB = 100
+_FOR_THE_GPU_AT_HAND = re.compile(r"(?:(?<![\w-])-arch|--gpu-architecture|CUDA_ARCHITECTURES|CUDAARCHS)[= ]native\b")
 
 
 class Machine:
@@ -92,8 +94,8 @@ class Cluster(Machine):
         _require_declared(gpu)
         if gpu and gpu.label and not gpu.arch:
             raise ConfigError(("gpus", gpu.label), "a cluster builds without a GPU. Give its arch, such as sm_90.")
-        words = [*(word for command in build.commands for word in command), *build.env.values()]
-        if gpu and any(" -arch=native" in f" {word}" or "--gpu-architecture=native" in word for word in words):
+        words = [*(word for command in build.commands for word in command), *map("=".join, build.env.items())]
+        if gpu and _FOR_THE_GPU_AT_HAND.search(" ".join(words)):
             raise ConfigError(("kernels",), f"a cluster builds '{build.title}' without a GPU. Use -arch={{gpu.arch}}.")
         return None
 

@@ -114,7 +114,18 @@ def last_request(root: Path, config_files: Sequence[Path] = ()) -> Request:
     """That of the last run, or the same with other config files."""
     path = root / layout.LAST_RUN
     last = Request(*json.loads(path.read_bytes())) if path.exists() else Request()
-    return Request([*map(str, config_files)], {}, last.on_a_cluster) if config_files else last
+    if config_files:
+        return Request([*map(str, config_files)], {}, last.on_a_cluster)
+    if gone := [name for name in last.config_files if not (root / name).exists()]:
+        raise KernelsweepError(f"The last run used {gone[0]}, which is gone. Name a config with --configfile.")
+    return last
+
+
+def earlier_requests(root: Path) -> list[Request]:
+    """Each config that has run here, once, if its files are still there."""
+    noted = json.loads((root / layout.EARLIER_RUNS).read_bytes()) if (root / layout.EARLIER_RUNS).exists() else []
+    requests = (Request(*each) for each in noted)
+    return [each for each in requests if all((root / name).exists() for name in each.config_files or [DEFAULT_CONFIG])]
 
 
 def _add_settings(job: Job, config: Config) -> None:

@@ -31,11 +31,14 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
     runs = [run for run in workspace.job.runs if run.key not in workspace.settled and workspace.may_run(run)]
     interim = InterimResults(workspace)
     for group in sharing_a_process(runs):
-        is_reported_at_once = group[0].stage == "check" and "sanitizer" not in group[0].options
+        first = group[0]
+        # Forbidden output may come at the very end, and a kill would keep it from taking an early `ok` back.
+        is_reported_at_once = first.stage == "check" and not ("sanitizer" in first.options or first.patterns.forbid)
+        onlooker = interim.update if is_reported_at_once else None
         size = CELLS_PER_PROCESS if is_reported_at_once or len(group) <= 2 * _FIRST_CELLS else _FIRST_CELLS
         while share := group[:size]:
             started = time.monotonic()
-            for outcomes in _by_process(workspace, share, make_instrument, interim.update):
+            for outcomes in _by_process(workspace, share, make_instrument, onlooker):
                 interim.conclude(outcomes)
             group = group[size:]
             if not is_reported_at_once:

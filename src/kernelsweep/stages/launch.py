@@ -79,7 +79,7 @@ def launch(
                 cwd=cwd,
                 env=working_folder.environment(workspace, first, cwd, paths) | instrument.env(),
                 shows_progress=_Progress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
-                glance=glance if onlooker and len(runs) > 1 and instrument.survives_a_crash else None,
+                glance=glance if onlooker and len(runs) > 1 else None,
             )
         _require_room(workspace)
         if counter and starts.exists() and starts.stat().st_size > 1:

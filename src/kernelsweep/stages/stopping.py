@@ -50,8 +50,11 @@ def stop_with_the_sweep(root: Path, batch: str) -> None:
         with suppress(FileNotFoundError), _lifeline(root).open("rb") as lifeline:
             fcntl.flock(lifeline, fcntl.LOCK_SH)
             return stop()
-        while (root / layout.job_file(batch)).exists():
+        # Several times in a row, since a network file system may fail to answer once.
+        misses = 0
+        while misses < 3:
             time.sleep(_POLL_SECONDS)
+            misses = 0 if os.path.exists(root / layout.job_file(batch)) else misses + 1
         return stop()
 
     def stop() -> None:

@@ -21,11 +21,19 @@ _KEPT = "-kept"
 class InUse:
     # Each record's batch, key and date.
     records: set[tuple[str, str, int]] = field(default_factory=set)
+    # Keys whose newest record may be of a passing fault. Their earlier results stay.
+    faulty: set[str] = field(default_factory=set)
     builds: set[str] = field(default_factory=set)
     caches: set[str] = field(default_factory=set)
 
     def add_records(self, records: Iterable[Outline]) -> None:
-        self.records |= {(record.batch, record.key, record.created_ns) for record in records}
+        for record in records:
+            self.records.add((record.batch, record.key, record.created_ns))
+            self.faulty |= {record.key} if record.status in ("failed", "timeout") else set()
+
+    def has(self, record: Outline) -> bool:
+        is_used = (record.batch, record.key, record.created_ns) in self.records
+        return is_used or (record.status == "ok" and record.key in self.faulty)
 
 
 @dataclass
@@ -49,7 +57,7 @@ def find_unused(root: Path, in_use: InUse) -> list[Unused]:
             record = outline_of(line, file, batch)
             evidence = file.decode(line).evidence if batch.startswith(("build/", "profile/")) else {}
             commands |= {record.key: evidence["commands"][-1]} if "commands" in evidence else {}
-            if (batch, record.key, record.created_ns) in in_use.records:
+            if in_use.has(record):
                 staying.add(place)
                 size += len(line) + 1
                 reports |= {report} if (report := evidence.get("report")) else set()
