@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from kernelsweep.config.scalars import as_text
-from kernelsweep.store.work import Job
+from kernelsweep.store.jobs import Job
 
 
 class JobResources:

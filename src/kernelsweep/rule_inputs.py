@@ -21,7 +21,7 @@ from kernelsweep.progress_printer import print_progress
 from kernelsweep.stages.hooks import HostHooks
 from kernelsweep.stages.stopping import Lifeline
 from kernelsweep.store import layout
-from kernelsweep.store.work import Job, read_job
+from kernelsweep.store.jobs import Job, read_job
 from kernelsweep.tools.disk import why_no_room
 
 PYTHON = shlex.quote(sys.executable)

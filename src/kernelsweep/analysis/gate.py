@@ -9,8 +9,8 @@ from kernelsweep.analysis.overview import Line, counted
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, overall_status
 from kernelsweep.stats.sequential import fewest_blocks, gate_level, is_settled
+from kernelsweep.store.jobs import Criterion
 from kernelsweep.store.layout import FAULTS
-from kernelsweep.store.work import Criterion
 
 _MOST_NOTES = 20
 _NO_VERDICT = "without a verdict"

@@ -10,11 +10,12 @@ from kernelsweep.plan.matrix import Cell, Selection
 from kernelsweep.stats.sequential import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
+from kernelsweep.store.jobs import Comparison
 from kernelsweep.store.layout import RUN_STAGES
 from kernelsweep.store.outlines import Outline
 from kernelsweep.store.records import any_differs, baselines_versions
 from kernelsweep.store.verdicts import known_verdicts
-from kernelsweep.store.work import Build, Comparison, Run
+from kernelsweep.store.work import Build, Run
 
 NOT_STORED = "no stored result"
 _ASKED = "asked for again"

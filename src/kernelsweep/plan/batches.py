@@ -11,7 +11,8 @@ from kernelsweep.grouping import chunks, grouped, in_parts
 from kernelsweep.plan.backlog import Backlog
 from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.profile_options import counts_launches
-from kernelsweep.store.work import CELLS_PER_PROCESS, Build, Comparison, Contest, GpuModel, Job, Run, sharing_a_process
+from kernelsweep.store.jobs import CELLS_PER_PROCESS, Comparison, Contest, Job
+from kernelsweep.store.work import Build, GpuModel, Run, sharing_a_process
 
 T = TypeVar("T")
 

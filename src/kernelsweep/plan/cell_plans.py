@@ -10,8 +10,9 @@ from kernelsweep.plan.machine import Machine
 from kernelsweep.plan.matrix import Cell
 from kernelsweep.plan.profile_options import check_ncu_timer, ncu_clock
 from kernelsweep.plan.recipes import Recipes, comparison_key
+from kernelsweep.store.jobs import Criterion
 from kernelsweep.store.layout import RUN_STAGES
-from kernelsweep.store.work import Build, Criterion, Run
+from kernelsweep.store.work import Build, Run
 
 # The chance that a gate raises any false alarm, over all the experiments that it covers.
 GATE_ALPHA = 0.05

@@ -16,10 +16,10 @@ from kernelsweep.plan.revisions import remove_unused
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
+from kernelsweep.store.jobs import write_job
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import try_lock
 from kernelsweep.store.tallies import announce_jobs
-from kernelsweep.store.work import write_job
 from kernelsweep.tools.strays import clear_after_killed_jobs
 
 # A network file system may take a minute to show a cluster's jobs that their files are gone.
@@ -36,12 +36,8 @@ def take_over(root: Path) -> None:
         raise KernelsweepError(f"Another sweep is running in {root}{who and f' ({who})'}. {remedy}.")
     os.ftruncate(lock, 0)
     clear_jobs(root)
-    for folder in (
-        root / layout.RESULTS,
-        root / layout.WORK,
-        *root.glob(f"{layout.PARTS}/*"),
-        *root.glob(f"{layout.RAW}/*"),
-    ):
+    by_stage = [*root.glob(f"{layout.PARTS}/*"), *root.glob(f"{layout.RAW}/*")]
+    for folder in (root / layout.RESULTS, root / layout.WORK, *by_stage):
         remove_partial_files(folder)
     if alive := recover_journals(root):
         print(f"kernelsweep: waiting for {alive} of the last run's jobs to stop", file=sys.stderr, flush=True)
@@ -61,9 +57,8 @@ def hand_over(sweep: Sweep, root: Path) -> Path:
     sweep.digests.save()
     remove_unused(root, sweep.revision_folders)
     write_atomically(root / layout.LAST_RUN, json.dumps(sweep.request).encode())
-    if (study := Request([*sweep.request.config_files], sweep.request.overrides)) not in (
-        known := earlier_requests(root)
-    ):
+    study, known = Request([*sweep.request.config_files], sweep.request.overrides), earlier_requests(root)
+    if study not in known:
         write_atomically(root / layout.EARLIER_RUNS, json.dumps([*known, study]).encode())
     # Not in the plan file: the list shrinks after a run, and that alone must not remake the summary.
     write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored | dict.fromkeys(sweep.jobs)).encode())

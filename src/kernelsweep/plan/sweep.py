@@ -25,7 +25,7 @@ from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.recipes import Recipes
 from kernelsweep.store import layout
 from kernelsweep.store.index import Index, read_index
-from kernelsweep.store.work import Hooks, Job, Quiet
+from kernelsweep.store.jobs import Hooks, Job, Quiet
 from kernelsweep.tools.cuda_toolkit import find_cupti
 from kernelsweep.tools.digests import FileDigests
 from kernelsweep.tools.git import current_commit

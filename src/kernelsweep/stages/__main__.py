@@ -11,7 +11,7 @@ from kernelsweep.stages.hooks import HookFailed, HostHooks
 from kernelsweep.stages.stopping import stop_with_the_sweep
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.store import layout
-from kernelsweep.store.work import Job, read_job
+from kernelsweep.store.jobs import Job, read_job
 from kernelsweep.tools.gpu_locks import reserve
 from kernelsweep.tools.nvml import devices_for, visible_devices
 from kernelsweep.tools.strays import guarded

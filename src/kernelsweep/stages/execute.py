@@ -10,9 +10,10 @@ from kernelsweep.stages.interim import InterimResults
 from kernelsweep.stages.launch import Attempt, Onlooker, launch
 from kernelsweep.stages.outcome import MachineFault, Outcome
 from kernelsweep.stages.workspace import Workspace
-from kernelsweep.store.work import CELLS_PER_PROCESS, Run, sharing_a_process
+from kernelsweep.store.jobs import CELLS_PER_PROCESS
+from kernelsweep.store.work import Run, sharing_a_process
 
-# ncu and the tracer give their results when the process ends, so a kill loses all its cells. A large batch's first
+# Where results are known only when the process ends, as under ncu, a kill loses all its cells. A large batch's first
 # process shows how many fit in this time.
 _SECONDS_AT_RISK = 120
 _FIRST_CELLS = 32

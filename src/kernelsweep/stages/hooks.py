@@ -19,8 +19,8 @@ from kernelsweep.errors import KernelsweepError
 from kernelsweep.stages.stopping import is_sweep_alive, uninterrupted
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.jobs import Hooks, Job
 from kernelsweep.store.locks import exclusively, try_lock
-from kernelsweep.store.work import Hooks, Job
 from kernelsweep.tools.hook_process import run_hook, wait_for_survivor
 
 

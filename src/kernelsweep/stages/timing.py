@@ -14,8 +14,9 @@ from kernelsweep.stages.twins import are_twins
 from kernelsweep.stages.workspace import Workspace
 from kernelsweep.stats.location import interquartile_mean
 from kernelsweep.stats.sequential import is_settled
+from kernelsweep.store.jobs import Comparison, Contest
 from kernelsweep.store.records import Record
-from kernelsweep.store.work import Comparison, Contest, Run, sharing_a_process
+from kernelsweep.store.work import Run, sharing_a_process
 
 WARM_UP = -1
 # A batch's comparisons are all in flight for ten blocks. Where a block takes longer than this, they take turns.

@@ -16,11 +16,12 @@ from kernelsweep.stages.temporary_folders import TemporaryFolders
 from kernelsweep.stages.tracer_library import planned_tracer, tracer_for_this_node
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
+from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.outlines import Outline, outlines
 from kernelsweep.store.records import RawFile, Record, encode, joint_versions
 from kernelsweep.store.tallies import Tally
-from kernelsweep.store.work import Build, Cache, Data, Files, Job, Run
+from kernelsweep.store.work import Build, Cache, Data, Files, Run
 from kernelsweep.tools.digests import FileDigests, digest_value
 from kernelsweep.tools.disk import why_no_room
 from kernelsweep.tools.nvml import Device

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.jobs import Job
 from kernelsweep.store.locks import try_lock
-from kernelsweep.store.work import Job
 
 _SOUND, _FAULTY, _PASSED_OVER, _FAULTY_AFTER_ALL = b".", b"x", b"-", b"!"
 

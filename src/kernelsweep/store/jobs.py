@@ -1,0 +1,128 @@
+"""What the planner hands to a worker: builds, runs or comparisons, in a job file."""
+
+import math
+import pickle
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelsweep.config.scalars import Scalar
+from kernelsweep.grouping import grouped, in_parts
+from kernelsweep.store import layout
+from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.work import Build, GpuModel, Run
+
+CELLS_PER_PROCESS = 1000
+
+
+class Criterion(NamedTuple):
+    alpha: float
+    margin: float
+    max_blocks: int
+    # With `gate: true`, this comparison's share of the gate's chance of a false alarm.
+    gate_alpha: float | None = None
+
+
+@dataclass(eq=False)
+class Comparison:
+    key: str
+    cell: Run
+    baseline: Run
+    criteria: set[Criterion]
+
+
+@dataclass
+class Contest:
+    """Arms that are timed in the same blocks: comparisons, and runs that need a time in any case."""
+
+    comparisons: list[Comparison] = field(default_factory=list)
+    alone: list[Run] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for pair in self.comparisons for run in (pair.cell, pair.baseline)] + self.alone
+
+    @property
+    def size(self) -> int:
+        return len(self.comparisons) or len(self.alone)
+
+    @classmethod
+    def of(cls, comparisons: list[Comparison], unplaced: dict[str, Run]) -> "Contest":
+        """Takes its arms out of `unplaced`, the runs that need a time in any case."""
+        contest = cls(comparisons)
+        contest.alone = [unplaced.pop(run.key) for run in contest.runs if run.key in unplaced]
+        return contest
+
+    def divided(self, parts: int) -> list["Contest"]:
+        """Never between the cells of one baseline, which would then be timed twice."""
+        groups = [*grouped(self.comparisons, lambda comparison: comparison.baseline.key).values()]
+        unplaced = {run.key: run for run in self.alone}
+        compared = [Contest.of([*chain(*share)], unplaced) for share in in_parts(groups, parts)]
+        return compared + [Contest(alone=share) for share in in_parts([*unplaced.values()], parts)]
+
+
+class Hooks(NamedTuple):
+    before: str | None
+    after: str | None
+    timeout: float
+
+
+class Quiet(NamedTuple):
+    max_wait: float = 0
+    max_temperature: float = math.inf
+
+
+@dataclass
+class Job:
+    batch: str
+    # The batches of this run that must finish first.
+    after: list[str] = field(default_factory=list)
+    builds: list[Build] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    gpu: GpuModel | None = None
+    tracer: Build | None = None
+    # For a run's key, the checks still to be made, of which one must pass.
+    gates: dict[str, set[str]] = field(default_factory=dict)
+    # The batches of those checks.
+    checked_in: list[str] = field(default_factory=list)
+    # New records are dated after this, so that they win even over a machine whose clock is ahead.
+    not_before_ns: int = 0
+    commit: str | None = None
+    hooks: Hooks | None = None
+    quiet: Quiet = field(default_factory=Quiet)
+    # The user's own values of the variables that Snakemake overwrites in a job. None means unset.
+    thread_limits: dict[str, str | None] = field(default_factory=dict)
+    # Whether a cluster runs it, on a machine that the planner has not seen.
+    is_remote: bool = False
+    resources: dict[str, Scalar] = field(default_factory=dict)
+
+    @property
+    def stage(self) -> str:
+        return layout.stage_of(self.batch)
+
+    @property
+    def size(self) -> int:
+        return len(self.builds) or len({run.key for run in self.all_runs})
+
+    @property
+    def sweep(self) -> str:
+        return self.batch.partition("/")[2].rpartition("-")[0]
+
+    @property
+    def gpu_count(self) -> int:
+        return max((run.gpu_count for run in self.all_runs), default=0)
+
+    @property
+    def all_runs(self) -> list[Run]:
+        return self.runs + [run for contest in self.contests for run in contest.runs]
+
+
+def write_job(job: Job, path: Path) -> None:
+    write_atomically(path, pickle.dumps(job))
+
+
+def read_job(path: Path) -> Job:
+    job: Job = pickle.loads(path.read_bytes())
+    return job
