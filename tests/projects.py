@@ -114,9 +114,9 @@ class Project:
                     process.kill()
             psutil.wait_procs(family, timeout=2)
 
-    def processes(self):
+    def processes(self, name=None):
         """All that its sweeps have started, wherever they have gone since."""
-        everyone = psutil.process_iter(["environ"])
+        everyone = [each for each in psutil.process_iter(["name", "environ"]) if name in (None, each.info["name"])]
         return [each for each in everyone if (each.info["environ"] or {}).get("STARTS") == str(self.starts)]
 
     def count_starts(self, command):

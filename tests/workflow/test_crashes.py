@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import tempfile
 import time
@@ -22,7 +23,7 @@ PROGRAM = """
     echo "$1 $2" >> "$STARTS"
     [ "$2" = "$FILLS_THE_DISK" ] && { cat /dev/zero > results/filler; exit; }
     [ "$2" = "$HANGS" ] && { (setsid sleep 600 > /dev/null 2>&1 &); exec env -i STARTS="$STARTS" sleep 600; }
-    [ "$1" = check ] && sleep "${PAUSE:-0}"
+    [ "$1" = check ] && [ "$PAUSE" ] && sleep "$PAUSE"
     echo "Results agree, time: $2 us"
 """
 
@@ -35,10 +36,14 @@ def study(project, times, **experiment):
 
 
 def kill_workers(sweep):
-    for process in sweep.children(recursive=True):
-        with suppress(psutil.Error):
-            if "kernelsweep" in " ".join(process.cmdline()):
-                process.kill()
+    """Between two jobs, it waits for the next."""
+    has_killed = False
+    while not has_killed and sweep.poll() is None:
+        for process in sweep.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if re.search(r"kernelsweep\.stages|scripts/\w+\.py", " ".join(process.cmdline())):
+                    has_killed = True
+                    process.kill()
 
 
 KILLS = {
@@ -94,7 +99,7 @@ def test_kills_at_random_moments_cost_only_what_was_in_flight(project, seed):
 def test_a_kill_leaves_no_program_and_no_scratch_folder(project, tmp_path, way):
     project.configure(study(project, [1, 2], stages="check"))
     project.env |= {"HANGS": "2", "TMPDIR": tempfile.mkdtemp(dir=tmp_path)}
-    with project.sweeping(until=lambda: sum(p.name() == "sleep" for p in project.processes()) == 2) as sweep:
+    with project.sweeping(until=lambda: len(project.processes("sleep")) == 2) as sweep:
         KILLS[way](sweep)
         assert nothing_is_left(project)
     assert not [*Path(project.env["TMPDIR"]).glob("kernelsweep-*")]
@@ -103,12 +108,13 @@ def test_a_kill_leaves_no_program_and_no_scratch_folder(project, tmp_path, way):
 def test_the_next_run_clears_up_after_a_kill_of_everything_but_the_program(project):
     project.configure(study(project, [1, 2], stages="check"))
     project.env["HANGS"] = "2"
-    with project.sweeping(until=lambda: sum(p.name() == "sleep" for p in project.processes()) == 2):
-        (detached,) = [p for p in project.processes() if p.name() == "sleep" and "KERNELSWEEP_JOB" in p.environ()]
+    with project.sweeping(until=lambda: len(project.processes("sleep")) == 2):
+        (detached,) = [each for each in project.processes("sleep") if "KERNELSWEEP_JOB" in each.info["environ"]]
         others = [each for each in project.processes() if each != detached]
         for action in ("suspend", "kill"):
             for process in others:
-                getattr(process, action)()
+                with suppress(psutil.NoSuchProcess):
+                    getattr(process, action)()
     del project.env["HANGS"]
     assert eventually(lambda: project.processes() == [detached])
     assert project.run() == {"check 2": 1}
@@ -123,7 +129,7 @@ def test_a_program_that_times_out_leaves_no_detached_child_beside_the_next(proje
     config["experiments"]["e"]["matrix"]["kernel"] = ["k", "later"]
     project.configure(config)
     with project.sweeping(until="later"):
-        assert eventually(lambda: sum(each.name() == "sleep" for each in project.processes()) == 1, 5)
+        assert eventually(lambda: len(project.processes("sleep")) == 1, 5)
 
 
 def test_a_kill_keeps_the_checks_that_a_batch_had_reported_unless_it_may_yet_print_what_is_forbidden(project):
