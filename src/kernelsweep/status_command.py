@@ -13,7 +13,7 @@ from kernelsweep.garbage import without_collecting
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.explanation import due_cells, files_by_kernel, some_of
 from kernelsweep.plan.matrix import Selection
-from kernelsweep.plan.sweep import last_request, plan_sweep, require_a_match
+from kernelsweep.plan.sweep import DEFAULT_CONFIG, last_request, plan_sweep, require_a_match
 from kernelsweep.store import layout
 from kernelsweep.store.plan_file import planned_cells
 from kernelsweep.store.tallies import is_running, read_progress
@@ -32,7 +32,7 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     joined = zip(sweep.cells, join_results(planned_cells(sweep.manifest), Results(root, sweep.stored)), strict=True)
     cells = {plan: cell for plan, cell in joined if plan.cell.is_in(selection)}
     due, jobs = due_cells(sweep, [*cells], root), read_progress(root) if is_running(root) else []
-    title = f"{_cells(len(cells))} in {' and '.join(sweep.request.config_files) or 'config/config.yaml'}"
+    title = f"{_cells(len(cells))} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
         [title + ", for a cluster" * sweep.request.on_a_cluster, *_counts(cells, due)],

@@ -61,10 +61,6 @@ def receipt(batch: str) -> Path:
     return JOBS / f"{batch}.done"
 
 
-def job_log(batch: str) -> Path:
-    return LOGS / f"{batch}.log"
-
-
 def notice_file(batch: str) -> Path:
     return NOTICES / f"{batch}.jsonl"
 
