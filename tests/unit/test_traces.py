@@ -187,7 +187,7 @@ def test_unified_memory_records_are_decoded_and_go_to_the_call_by_time(tmp_path)
 
 @pytest.mark.parametrize("mode", ["mixed", "overlap", "graph", "threads"])
 def test_a_timeline_has_every_activity_and_its_tracks_nest(mode):
-    rows = pa.concat_tables(reduced(Region(nvtx="work"), lines_of(mode)).tables).to_pylist()
+    _, rows = figures_and_rows(Region(nvtx="work"), lines_of(mode))
     # One that overlaps its neighbour on the same stream, as the nodes of a graph may.
     kernel = next(row for row in rows if row["kind"] == "kernel")
     rows.append(kernel | {"start_ns": kernel["start_ns"] + 50})
