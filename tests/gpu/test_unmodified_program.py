@@ -69,6 +69,13 @@ def test_all_three_stages_measure_one_call(swept, variant, microseconds, launche
     assert (row["ncu_launches"], row["trace_launches"], row["calls"]) == (launches, launches, calls)
 
 
+def test_a_launch_leaves_one_record_on_the_host(swept):
+    on_host = [each for each in swept.table("activities") if each["kind"] in ("runtime", "driver")]
+    names = [each["name"] for each in on_host if each["variant"] == "nvtx"]
+    assert len(names) == 8
+    assert all(name.startswith("cudaLaunchKernel") for name in names)
+
+
 def test_overlapping_streams_count_once(swept):
     row = swept.row(variant="overlap")
     assert row["trace_sum_ns"] == pytest.approx(400_000, rel=0.03)

@@ -157,6 +157,10 @@ void start() {
                     CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER,
                     CUPTI_ACTIVITY_KIND_MARKER})
     report(cuptiActivityEnable(kind), "enabling records");
+#if CUPTI_API_VERSION >= 130000
+  // The runtime looks a name up before each launch, which would be a third of all records.
+  report(cuptiActivityEnableDriverApi(CUPTI_DRIVER_TRACE_CBID_cuKernelGetName, 0), "leaving out name lookups");
+#endif
   atexit(finish);
 }
 
