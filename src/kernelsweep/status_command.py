@@ -4,11 +4,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsweep.analysis.cell_logs import log_path, write_logs
 from kernelsweep.analysis.cell_results import CellResults, join_results
 from kernelsweep.analysis.progress import progress_line
-from kernelsweep.analysis.results import Result, Results
+from kernelsweep.analysis.results import Results
 from kernelsweep.garbage import without_collecting
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.explanation import due_cells, files_by_kernel, some_of
@@ -25,6 +26,13 @@ _Cells = dict[CellPlan, CellResults]
 _Due = dict[tuple[str, str], list[CellPlan]]
 
 
+class _StageStatus(NamedTuple):
+    plan: CellPlan
+    stage: str
+    status: str
+    reason: str | None
+
+
 @without_collecting()
 def run_status(root: Path, config_files: Sequence[Path], selection: Selection, all_files: bool) -> str:
     sweep = plan_sweep(root, last_request(root, config_files))
@@ -32,20 +40,21 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     joined = zip(sweep.cells, join_results(planned_cells(sweep.manifest), Results(root, sweep.stored)), strict=True)
     cells = {plan: cell for plan, cell in joined if plan.cell.is_in(selection)}
     due, jobs = due_cells(sweep, [*cells], root), read_progress(root) if is_running(root) else []
+    statuses = [*_statuses(cells, due)]
     title = f"{_cells(len(cells))} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
-        [title + ", for a cluster" * sweep.request.on_a_cluster, *_counts(cells, due)],
+        [title + ", for a cluster" * sweep.request.on_a_cluster, *_counts(statuses)],
         ["Still to run:" if jobs else "A run would do:", *_due(due)] if due else ["Nothing is due."],
-        [*_skipped(cells, due)],
+        [*_skipped(statuses)],
         [*_faults(cells, root)],
         ["Files in the keys, besides datasets:", *_files([*cells], root, all_files)],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _counts(cells: _Cells, due: _Due) -> list[str]:
-    counts = Counter((stage, status) for _, stage, status, _ in _statuses(cells, due))
+def _counts(stages: Sequence[_StageStatus]) -> list[str]:
+    counts = Counter((each.stage, each.status) for each in stages)
     statuses = [status for status in _STATUSES if any(counts[stage, status] for stage in layout.STAGES)]
     rows = [
         [stage, *(f"{counts[stage, status]:,}" if counts[stage, status] else "-" for status in statuses)]
@@ -55,17 +64,13 @@ def _counts(cells: _Cells, due: _Due) -> list[str]:
     return [f"  {stage:8}" + "".join(f"{each:>12}" for each in rest) for stage, *rest in [["stage", *statuses], *rows]]
 
 
-def _statuses(cells: _Cells, due: _Due) -> Iterator[tuple[CellPlan, str, str, Result]]:
+def _statuses(cells: _Cells, due: _Due) -> Iterator[_StageStatus]:
     is_due = {(stage, plan) for (stage, _), plans in due.items() for plan in plans}
     for plan, cell in cells.items():
         for stage, result in cell.stages.items():
             source = "profile" if (stage, plan.timer) == ("timing", "ncu") else stage
-            yield (
-                plan,
-                stage,
-                "due" if result.status == "skipped" and (source, plan) in is_due else result.status,
-                result,
-            )
+            status = "due" if result.status == "skipped" and (source, plan) in is_due else result.status
+            yield _StageStatus(plan, stage, status, result.reason)
 
 
 def _due(due: _Due) -> Iterator[str]:
@@ -73,11 +78,11 @@ def _due(due: _Due) -> Iterator[str]:
         yield f"  {stage}, {_cells(len(plans))}: {reason}\n    {_named(plans)}"
 
 
-def _skipped(cells: _Cells, due: _Due) -> Iterator[str]:
+def _skipped(stages: Sequence[_StageStatus]) -> Iterator[str]:
     by_reason = defaultdict(set)
-    for plan, _, status, result in _statuses(cells, due):
-        if status == "skipped":
-            by_reason[result.reason].add(plan)
+    for each in stages:
+        if each.status == "skipped":
+            by_reason[each.reason].add(each.plan)
     yield from ["Skipped:"] if by_reason else []
     yield from (f"  {_cells(len(plans))}: {reason}" for reason, plans in by_reason.items())
 
@@ -86,7 +91,7 @@ def _faults(cells: _Cells, root: Path) -> Iterator[str]:
     """Once for all the cells that share a build or check."""
     faults = defaultdict(list)
     for plan, cell in cells.items():
-        if fault := next(((s, r) for s, r in cell.stages.items() if r.status in layout.FAULTS), None):
+        if fault := cell.first_stage_with(layout.FAULTS):
             faults[fault[1].status, f"{fault[0]}: {fault[1].reason}", log_path(*fault)].append(plan)
     # A sweep that was stopped has not written them.
     write_logs(root, (cells[plans[0]] for plans in faults.values()))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelsweep.analysis.results import Result, Results
-from kernelsweep.store.layout import RUN_STAGES
+from kernelsweep.store.layout import FAULTS, RUN_STAGES
 from kernelsweep.store.records import any_differs
 from kernelsweep.store.verdicts import Answer
 
-WENT_WRONG = ("wrong", "failed", "timeout", "unsupported")
+WENT_WRONG = (*FAULTS, "unsupported")
 NOT_MEASURED = "not measured"
 
 
@@ -32,9 +32,8 @@ class CellResults:
         is_wrong = any(result.status == "wrong" for result in self.stages.values())
         self._sound = {} if is_wrong else {stage: r for stage, r in self.stages.items() if r.status == "ok"}
 
-    @property
-    def first_problem(self) -> tuple[str, Result] | None:
-        return next(((stage, r) for stage, r in self.stages.items() if r.status in WENT_WRONG), None)
+    def first_stage_with(self, statuses: tuple[str, ...]) -> tuple[str, Result] | None:
+        return next(((stage, r) for stage, r in self.stages.items() if r.status in statuses), None)
 
     def measured(self, stage: str) -> Result | None:
         """A kernel that gave a wrong answer in any stage has no time in any other."""

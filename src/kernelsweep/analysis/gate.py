@@ -42,8 +42,8 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
     """`due` has the keys of the checks and comparisons that a run would now measure."""
     judgement = Judgement()
     for cell in cells:
-        if stage := next((stage for stage, result in cell.stages.items() if result.status in FAULTS), None):
-            fault = cell.stages[stage]
+        if first := cell.first_stage_with(FAULTS):
+            stage, fault = first
             judgement.failures.append(f"{fault.status}: {_named(cell)}: {stage}: {fault.reason}")
         judgement.statuses[overall_status(cell)["status"]] += 1
         baselines = cell.entry["baselines"]

@@ -43,7 +43,7 @@ def parse_batches(root: Path, anew: bool) -> None:
     }
     current = {root / part(*batch) for batch in parsed.items() for part in (layout.records_part, layout.details_part)}
     for part in {*root.glob(f"{layout.PARTS}/*/*.parquet")} - current:
-        if f"{part.parent.name}/{part.name.rsplit('.', 3)[0]}" in parsed:
+        if layout.batch_of_part(part) in parsed:
             part.unlink()
     write_atomically(root / layout.PARTS_IN_USE, json.dumps(parsed).encode())
 

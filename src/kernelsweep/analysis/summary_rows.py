@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 from kernelsweep.analysis.cell_logs import log_path
-from kernelsweep.analysis.cell_results import CellResults
+from kernelsweep.analysis.cell_results import WENT_WRONG, CellResults
 from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
 from kernelsweep.analysis.reductions import NOT_COLUMNS, Row
 from kernelsweep.analysis.results import Result, SetUp
@@ -79,7 +79,7 @@ def _gate_verdict(comparison: Result, case: str, versus: Row, verdict: str) -> s
 
 
 def overall_status(cell: CellResults) -> Row:
-    if problem := cell.first_problem:
+    if problem := cell.first_stage_with(WENT_WRONG):
         stage, result = problem
         return {"status": result.status, "reason": f"{stage}: {result.reason}", "log": log_path(stage, result)}
     skipped = [(stage, result.reason) for stage, result in cell.stages.items() if result.status == "skipped"]

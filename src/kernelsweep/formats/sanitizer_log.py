@@ -17,7 +17,7 @@ _FINDING = re.compile(
 )
 
 
-class Findings(NamedTuple):
+class SanitizerFindings(NamedTuple):
     # None where the log has no summary.
     errors: int | None
     # The first error, or else whatever it complained of.
@@ -28,7 +28,7 @@ class Findings(NamedTuple):
     gave_up: str | None
 
 
-def read_findings(log: str) -> Findings:
+def read_findings(log: str) -> SanitizerFindings:
     lines = [line.lstrip("=")[1:].rstrip() for line in log.splitlines() if line.startswith("=========")]
     counts = [int(summary[1]) for line in lines if (summary := _SUMMARY.match(line))]
     starts = [n for n, line in enumerate(lines) if line[:1].strip() and not re.match("COMPUTE-SAN|.*SUMMARY", line)]
@@ -39,4 +39,4 @@ def read_findings(log: str) -> Findings:
         details = takewhile(lambda line: line.startswith(" ") and "backtrace" not in line, rest)
         first = " ".join([heading.removeprefix("Error: "), *map(str.strip, details)])[:400]
     cannot_run, gave_up = (next(filter(sign.search, lines), None) for sign in (_CANNOT_RUN, _GAVE_UP))
-    return Findings(sum(counts) if counts else None, first, bool(found), cannot_run, gave_up)
+    return SanitizerFindings(sum(counts) if counts else None, first, bool(found), cannot_run, gave_up)

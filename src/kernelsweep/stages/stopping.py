@@ -17,7 +17,7 @@ from pathlib import Path
 from types import FrameType
 
 from kernelsweep.store import layout
-from kernelsweep.store.locks import try_lock
+from kernelsweep.store.locks import is_held
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_SECONDS = 5
@@ -65,10 +65,7 @@ def stop_with_the_sweep(root: Path, batch: str) -> None:
 
 def is_sweep_alive(root: Path) -> bool:
     """False too where it runs on another host."""
-    if not _lifeline(root).exists():
-        return False
-    with _lifeline(root).open("rb") as file:
-        return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    return is_held(_lifeline(root))
 
 
 @contextmanager

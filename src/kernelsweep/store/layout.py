@@ -74,5 +74,9 @@ def details_part(batch: str, signature: str) -> Path:
     return PARTS / f"{batch}.{signature}.details.parquet"
 
 
+def batch_of_part(part: Path) -> str:
+    return f"{part.parent.name}/{part.name.rsplit('.', 3)[0]}"
+
+
 def has_parts(root: Path, batch: str, signature: str) -> bool:
     return all((root / part(batch, signature)).exists() for part in (records_part, details_part))

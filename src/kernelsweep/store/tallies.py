@@ -5,14 +5,13 @@ import json
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Job
-from kernelsweep.store.locks import try_lock
+from kernelsweep.store.locks import is_held
 
 _SOUND, _FAULTY, _PASSED_OVER, _FAULTY_AFTER_ALL = b".", b"x", b"-", b"!"
 
@@ -54,9 +53,7 @@ def announce_jobs(root: Path, jobs: Iterable[Job]) -> None:
 
 
 def is_running(root: Path) -> bool:
-    with suppress(FileNotFoundError), (root / layout.JOB_SIZES).open("rb") as file:
-        return not try_lock(file.fileno(), fcntl.LOCK_SH)
-    return False
+    return is_held(root / layout.JOB_SIZES)
 
 
 def read_progress(root: Path) -> list[JobProgress]:

@@ -88,10 +88,11 @@ def remove_leftovers(root: Path) -> None:
     """The parts and logs of batches that are gone."""
     batches = set(stored_batches(root))
     for stage in layout.STAGES:
-        for folder, endings in ((layout.PARTS, 3), (layout.LOGS, 1)):
-            for path in (root / folder / stage).glob("*"):
-                if f"{stage}/{path.name.rsplit('.', endings)[0]}" not in batches:
-                    path.unlink()
+        owners = {part: layout.batch_of_part(part) for part in (root / layout.PARTS / stage).glob("*")}
+        owners |= {log: f"{stage}/{log.stem}" for log in (root / layout.LOGS / stage).glob("*")}
+        for path, batch in owners.items():
+            if batch not in batches:
+                path.unlink()
 
 
 def _remove_records(root: Path, batch: str, staying: Set[int]) -> None:
