@@ -95,11 +95,12 @@ class Project:
         return self.call([*KERNELSWEEP, "gate", *arguments])
 
     @contextmanager
-    def sweeping(self, until, arguments=()):
+    def sweeping(self, until, arguments=(), terminal=None):
         """The main job in the background, from when a program logs the start `until`, or that function is true."""
         self.starts.write_text("")
         with self.sweep_log.open("wb") as log:
-            command, streams = [*self.prefix, *self.snakemake_command(*arguments)], {"stdout": log, "stderr": log}
+            command = [*self.prefix, *self.snakemake_command(*arguments)]
+            streams = dict.fromkeys(("stdout", "stderr"), terminal or log)
             sweep = psutil.Popen(command, cwd=self.root, env=self.env, start_new_session=True, **streams)
         family = [sweep]
         try:

@@ -1,6 +1,9 @@
 """What `status`, the progress lines and `gc` say, and what `gc` removes."""
 
+import os
+import pty
 import re
+import select
 import time
 
 from kernelsweep.store.records import Record, encode
@@ -60,6 +63,20 @@ def test_a_running_sweep_shows_its_progress_in_a_log_and_in_status(project):
     project.kernelsweep("status")
     assert "A sweep is running" not in project.output
     assert "check, 2 cells: not yet measured" in project.output
+
+
+def test_progress_has_lines_of_its_own_in_a_terminal(project):
+    project.configure(reporter_study(project, {"does": [1, "crash", "hang", 2]}))
+    (screen, terminal), shown = pty.openpty(), bytearray()
+
+    def shows_progress():
+        while select.select([screen], [], [], 0)[0]:
+            shown.extend(os.read(screen, 4096))
+        text = re.sub(r"\x1b\[[\d;]*m", "", shown.decode(errors="replace"))
+        return re.search(r"\n\[[\d:]+\] progress: check 2/4, timing 0/4 done; 1 went wrong; about .*\r\n", text)
+
+    with open(screen), open(terminal), project.sweeping(until="check hang", terminal=terminal):
+        assert eventually(shows_progress), shown
 
 
 def test_gc_lists_what_no_cell_uses_and_removes_only_that(project):
