@@ -30,7 +30,7 @@ def main() -> None:
         _run_snakemake(for_snakemake)
     # End quietly under `| head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    commands = {"status": _status, "gc": _gc, "gate": _gate, "read": _read, "timeline": _timeline}
+    commands = {"status": _status, "gc": _gc, "gate": _gate, "read": _read, "timeline": _timeline, "draw": _draw}
     with plain_exit():
         commands[arguments.command](arguments)
 
@@ -63,6 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     timeline.add_argument(
         "-o", "--output", type=Path, default=Path("results/timeline.json"), help="default: %(default)s"
     )
+    draw = commands.add_parser("draw", help="draw the figures, tables and report from the config and Parquet alone")
+    draw.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: config/config.yaml")
+    draw.add_argument("--results", type=Path, default=Path("results"), help="the tables' folder; default: %(default)s")
     return parser
 
 
@@ -128,8 +131,16 @@ def _timeline(arguments: argparse.Namespace) -> None:
     _say(run_timeline(Path.cwd(), _by_axis(arguments.selection), arguments.output))
 
 
+def _draw(arguments: argparse.Namespace) -> None:
+    from kernelsweep.draw_command import run_draw
+
+    for written in run_draw(Path.cwd(), arguments.configfile, arguments.results):
+        _say(str(written))
+
+
 def _say(text: str) -> None:
     sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+    sys.stdout.buffer.flush()
 
 
 def _run_snakemake(arguments: list[str]) -> NoReturn:

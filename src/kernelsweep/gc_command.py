@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from kernelsweep.config.load import DEFAULT_CONFIG
 from kernelsweep.plan.handover import take_over
 from kernelsweep.plan.manifest import stored_in_use
-from kernelsweep.plan.sweep import DEFAULT_CONFIG, Request, earlier_requests, plan_sweep
+from kernelsweep.plan.sweep import Request, earlier_requests, plan_sweep
 from kernelsweep.store import layout
 from kernelsweep.store.unused import InUse, find_unused, remove, remove_leftovers
 from kernelsweep.tools.cuda_toolkit import find_cupti

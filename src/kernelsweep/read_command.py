@@ -9,6 +9,7 @@ from typing import Any
 
 from kernelsweep.errors import KernelsweepError, UnusableOutput
 from kernelsweep.formats.any_file import read_any
+from kernelsweep.formats.spreadsheets import inert
 from kernelsweep.formats.text import plain_text
 from kernelsweep.tools.cuda_toolkit import find_ncu
 from kernelsweep.tools.ncu import import_report
@@ -55,5 +56,4 @@ def _field(value: object) -> object:
     if isinstance(value, float):
         # Scaling a printed time leaves noise in its last digits.
         return int(value) if value.is_integer() and abs(value) < 2**53 else f"{value:.15g}"
-    # A spreadsheet would run it as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
+    return inert(value) if isinstance(value, str) else value

@@ -6,16 +6,19 @@ import os
 import shlex
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelsweep.cli import RERUN_VARIABLE
-from kernelsweep.errors import plain_exit
+from kernelsweep.errors import KernelsweepError, plain_exit, suggestion
 from kernelsweep.garbage import without_collecting
 from kernelsweep.job_resources import JobResources
 from kernelsweep.plan import handover
 from kernelsweep.plan.backlog import Forced
+from kernelsweep.plan.specs import Spec, specs_of
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.progress_printer import print_progress
 from kernelsweep.stages.hooks import HostHooks
@@ -30,6 +33,7 @@ PYTHON = shlex.quote(sys.executable)
 class _Planned(NamedTuple):
     jobs: dict[str, Job]
     plan_file: Path
+    specs: dict[Path, Spec]
 
 
 class RuleInputs:
@@ -64,6 +68,21 @@ class RuleInputs:
     def summary(self, _wildcards: object) -> list[str]:
         return [str(self._planned.plan_file), str(layout.PARTS_IN_USE)]
 
+    def everything(self, _wildcards: object) -> list[str]:
+        return [str(path) for spec in self._planned.specs.values() for path in spec.outputs]
+
+    def figure(self, wildcards: Any) -> str:
+        return self._spec(layout.figure_spec(wildcards.name))
+
+    def table(self, wildcards: Any) -> str:
+        return self._spec(layout.table_spec(wildcards.name))
+
+    def report(self, _wildcards: object) -> str:
+        return self._spec(layout.REPORT_SPEC)
+
+    def pictures(self, wildcards: object) -> list[str]:
+        return [path for path in self.everything(wildcards) if path.endswith(".png")]
+
     def start(self) -> None:
         """Snakemake has set its own signal handlers by now."""
         if self._lifeline and threading.current_thread() is threading.main_thread():
@@ -89,6 +108,22 @@ class RuleInputs:
                 f"kernelsweep: {no_room or 'finished cells are kept. Run the same command to go on'}.", file=sys.stderr
             )
 
+    def _spec(self, path: Path) -> str:
+        with _ending_plainly():
+            if path not in self._specs:
+                known = [each.stem for each in self._specs if each.parent == path.parent]
+                problem = f"The config has no '{path.stem}' under {path.parent.name}."
+                raise KernelsweepError(f"{problem} {suggestion(path.stem, known)}")
+            return str(self._specs[path])
+
+    @cached_property
+    def _specs(self) -> dict[Path, Path]:
+        """All at once, before Snakemake looks at any of their outputs. The main job leaves them alone."""
+        root, (jobs, _, specs) = Path.cwd(), self._planned
+        if self._lifeline:
+            return {path: handover.hand_over_spec(path, spec, root, bool(jobs)) for path, spec in specs.items()}
+        return {path: handover.preview_spec(path, spec, root) for path, spec in specs.items()}
+
     def _find_job(self, batch: str) -> Job:
         if self._workflow.is_main_process:
             return self._planned.jobs[batch]
@@ -107,12 +142,8 @@ class RuleInputs:
     @cached_property
     def _planned(self) -> _Planned:
         """Lazy, because -F, -R and the executor are not yet known while the Snakefile is read."""
-        try:
-            with plain_exit(), without_collecting():
-                return self._plan(Path.cwd())
-        except SystemExit as ending:
-            # Snakemake would bury any exception, this one too, under a traceback.
-            os._exit(int(ending.code or 0))
+        with _ending_plainly(), without_collecting():
+            return self._plan(Path.cwd())
 
     def _plan(self, root: Path) -> _Planned:
         workflow, settings = self._workflow, self._workflow.execution_settings
@@ -124,7 +155,8 @@ class RuleInputs:
         request = Request(config_files, workflow.config_settings.config, on_a_cluster)
         at_once = workflow.resource_settings.nodes if on_a_cluster else workflow.resource_settings.cores
         sweep = plan_sweep(root, request, self._forced(), at_once or 1)
-        return _Planned(sweep.jobs, (handover.hand_over if executes else handover.preview)(sweep, root))
+        specs = specs_of(sweep, root)
+        return _Planned(sweep.jobs, (handover.hand_over if executes else handover.preview)(sweep, root), specs)
 
     def _forced(self) -> Forced:
         if selection := os.environ.get(RERUN_VARIABLE):
@@ -133,6 +165,16 @@ class RuleInputs:
 
     def _is_forced(self, rule: str) -> bool:
         return bool(self._workflow.dag_settings.forceall or rule in self._workflow.dag_settings.forcerun)
+
+
+@contextmanager
+def _ending_plainly() -> Iterator[None]:
+    try:
+        with plain_exit():
+            yield
+    except SystemExit as ending:
+        # Snakemake would bury any exception, this one too, under a traceback.
+        os._exit(int(ending.code or 0))
 
 
 def _is_current(overview: Path) -> bool:

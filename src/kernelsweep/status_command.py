@@ -10,11 +10,12 @@ from kernelsweep.analysis.cell_logs import log_path, write_logs
 from kernelsweep.analysis.cell_results import CellResults, join_results
 from kernelsweep.analysis.progress import progress_line
 from kernelsweep.analysis.results import Results
+from kernelsweep.config.load import DEFAULT_CONFIG
 from kernelsweep.garbage import without_collecting
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.explanation import due_cells, files_by_kernel, some_of
 from kernelsweep.plan.matrix import Selection
-from kernelsweep.plan.sweep import DEFAULT_CONFIG, last_request, plan_sweep, require_a_match
+from kernelsweep.plan.sweep import last_request, plan_sweep, require_a_match
 from kernelsweep.store import layout
 from kernelsweep.store.plan_file import planned_cells
 from kernelsweep.store.tallies import is_running, read_progress

@@ -36,6 +36,7 @@ rule summary:
         "results/advice.parquet",
         "results/activities.parquet",
         "results/categories.parquet",
+        "results/commands.parquet",
     log:
         "results/logs/summary.log",
     conda:

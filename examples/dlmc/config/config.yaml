@@ -27,3 +27,6 @@ experiments:
   dlmc:
     matrix: {kernel: [cusparse, strided, coalesced, vectorised], dataset: dlmc, k: 256}
     compare: {baseline: {kernel: cusparse}, margin: 0.02, max_blocks: 20}
+
+figures:
+  speedup: {kind: box, x: dataset_sparsity, y: speedup, hue: kernel}

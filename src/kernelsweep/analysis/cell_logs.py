@@ -8,6 +8,12 @@ from kernelsweep.analysis.results import Result
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 
+_LAST_LINES, _LAST_CHARACTERS = 20, 2000
+
+
+def log_end(result: Result) -> str | None:
+    return "\n".join(result.log.rstrip()[-_LAST_CHARACTERS:].split("\n")[-_LAST_LINES:]) if result.log else None
+
 
 def log_path(stage: str, result: Result) -> str:
     return f"{layout.CELL_LOGS}/{stage}-{result.key[:16]}.log"

@@ -1,5 +1,6 @@
 """The order and types of the tables' columns. They are the same whether or not anything was measured."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -7,42 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kernelsweep.analysis import roofline
 from kernelsweep.analysis.arrow_types import FLAG, REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import Row
+from kernelsweep.config import result_columns
 from kernelsweep.config.scalars import as_text
-from kernelsweep.formats.ptxas import RESOURCES
-from kernelsweep.store.layout import STAGES
 
-COMPARISON: dict[str, Any] = {
-    "baseline": TEXT,
-    **dict.fromkeys(("baseline_time_ns", "speedup", "speedup_low", "speedup_high"), REAL),
-    "verdict": TEXT,
-    "blocks": WHOLE,
-    "gate_verdict": TEXT,
-    "disturbed": FLAG,
-    "warning": TEXT,
-}
-COMPARISONS = {"case": TEXT, "time_ns": REAL, **COMPARISON}
-SUMMARY: dict[str, Any] = {
-    **dict.fromkeys(("case", *(f"{stage}_status" for stage in STAGES), "status", "reason", "log"), TEXT),
-    "time_ns": REAL,
-    "timer": TEXT,
-    "cache": TEXT,
-    **COMPARISON,
-    "ncu_time_ns": REAL,
-    "trace_time_ns": REAL,
-    "calls": WHOLE,
-    **dict.fromkeys(("ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns"), REAL),
-    **dict.fromkeys(("trace_kernel_ns", "trace_copy_ns", "trace_memset_ns", "trace_allocation_ns"), REAL),
-    **dict.fromkeys(("trace_copy_bytes", "trace_migrated_bytes", "trace_page_faults"), REAL),
-    **dict.fromkeys(("trace_processes", "ncu_processes", *roofline.COLUMNS), REAL),
-    **dict.fromkeys(("ncu_advice", "ncu_report"), TEXT),
-    **dict.fromkeys(RESOURCES, WHOLE),
-    **dict.fromkeys(("gpu_name", "gpu_uuid", "driver", "host", "cpu"), TEXT),
-    **dict.fromkeys(("ncu_version", "cupti_version", "tools", "commit"), TEXT),
-    "measured_at": pa.timestamp("ms", tz="UTC"),
-}
+# The key, in a Parquet file's metadata, of what its columns cannot say.
+METADATA = b"kernelsweep"
+
+_TYPES = {"text": TEXT, "whole": WHOLE, "real": REAL, "flag": FLAG, "moment": pa.timestamp("ms", tz="UTC")}
+SUMMARY = {name: _TYPES[kind] for name, kind in result_columns.SUMMARY.items()}
+COMPARISONS = {name: SUMMARY[name] for name in ("case", "time_ns", *result_columns.COMPARISON)}
+COMMANDS = {"stage": TEXT, "command": TEXT, "cells": WHOLE}
 ADVICE = {
     "launch": WHOLE,
     **dict.fromkeys(("kernel_name", "section", "rule", "level", "text"), TEXT),
@@ -54,7 +31,12 @@ CATEGORIES = {"category": TEXT, **dict.fromkeys(("time_ns", "exclusive_ns", "sum
 def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
     """One row for each cell: its experiment, axes and dataset attributes, typed as written."""
     names = dict.fromkeys(chain.from_iterable(entry["columns"] for entry in entries))
-    return pa.table({name: _typed_as_written(name, entries) for name in names})
+    written = {(name, e["columns"][name], text) for e in entries for name, text in e["spellings"].items()}
+    about = {
+        "axes": [*dict.fromkeys(chain.from_iterable(entry["axes"] for entry in entries))],
+        "spellings": sorted(written),
+    }
+    return pa.table({name: _typed_as_written(name, entries) for name in names}, metadata={METADATA: json.dumps(about)})
 
 
 def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
@@ -70,8 +52,8 @@ def typed_table(rows: Sequence[Row], types: Mapping[str, Any]) -> pa.Table:
 
 def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table: pa.Table) -> pa.Table:
     """Where a user's axis has the name of one of our columns, ours gives way."""
-    joined = identity.take(pa.array(cells, WHOLE))
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    joined = identity.take(numbers := pa.array(cells, WHOLE))
+    for name, column in [*zip(table.column_names, table.columns, strict=True), ("cell", numbers)]:
         joined = joined.append_column(f"kernelsweep_{name}" if name in identity.column_names else name, column)
     return joined
 
@@ -79,11 +61,21 @@ def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table
 def _typed_as_written(name: str, entries: Sequence[Mapping[str, Any]]) -> pa.Array:
     values = [entry["columns"].get(name) for entry in entries]
     types = set(map(type, values)) - {type(None)}
+    if not types and name in result_columns.SHAPE:
+        return pa.nulls(len(values), WHOLE)
     if types <= {str}:
         texts = {text: storable(text) for text in set(values)}
         return pa.array([*map(texts.get, values)], TEXT)
     largest = max((abs(value) for value in values if type(value) is int), default=0)
-    if types == {bool} or (types == {int} and largest < 2**63) or (float in types <= {int, float} and largest < 2**53):
+    if types == {bool} or (types == {int} and largest < 2**63):
         return pa.array(values)
-    mixed = (v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True))
+    mixed = [v if v is None else e["spellings"].get(name) or as_text(v) for e, v in zip(entries, values, strict=True)]
+    # The versions 1.1 and 1.10 must stay two values.
+    if float in types <= {int, float} and largest < 2**53 and _are_told_apart(entries, values, mixed):
+        return pa.array(values)
     return pa.array([*map(storable, mixed)], TEXT)
+
+
+def _are_told_apart(entries: Sequence[Mapping[str, Any]], values: Sequence[Any], texts: Sequence[str | None]) -> bool:
+    experiments = [entry["columns"]["experiment"] for entry in entries]
+    return len({*zip(experiments, values, strict=True)}) == len({*zip(experiments, texts, strict=True)})

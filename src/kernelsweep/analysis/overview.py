@@ -94,7 +94,7 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
         table.add_row(
             *label,
             f"{sum(row['status'] == 'ok' for row in rows.values())}/{len(rows)}",
-            _duration(time) if time else "",
+            duration(time) if time else "",
             f"{speedup:.3f}x" if speedup else "",
             "".join(verdicts) if len(rows) == 1 else counted(verdicts),
         )
@@ -138,6 +138,6 @@ def counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
 
-def _duration(time_ns: float) -> str:
+def duration(time_ns: float) -> str:
     scale, unit = next(pair for pair in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if time_ns >= pair[0])
     return f"{time_ns / (scale or 1):.4g} {unit}"

@@ -24,6 +24,8 @@ class Reduced(NamedTuple):
 
 
 def reduce_build(evidence: Row) -> Reduced:
+    if "shape" in evidence:
+        return Reduced({"shape": evidence["shape"]}, [])
     kernels = [kernel for kernel in evidence["kernels"] if "kernelsweep_flush" not in kernel["function"]]
     return Reduced({name: max(kernel[name] for kernel in kernels) for name in RESOURCES} if kernels else {}, [])
 

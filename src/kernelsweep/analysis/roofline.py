@@ -9,12 +9,6 @@ from kernelsweep.formats.ncu_metrics import INSTRUCTIONS, PEAK_FMAS, PRECISIONS
 
 Figures = Mapping[str, float | None]
 
-COLUMNS = (
-    *("ncu_flops", "ncu_flops_per_byte", "ncu_flops_per_s"),
-    *(f"ncu_flops_{kind}" for kind in (*PRECISIONS, "tensor")),
-    *(f"ncu_peak_{kind}_flops_per_s" for kind in ("fp32", "fp64", "tensor")),
-    *("ncu_dram_bytes_per_s", "ncu_peak_dram_bytes_per_s"),
-)
 # Beyond this multiple of its other operations, a call computes in fp16, and a total without it would be far too low.
 _MOST_FP16_OVERHEAD = 4
 

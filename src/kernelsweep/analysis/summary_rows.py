@@ -3,11 +3,12 @@
 import json
 from functools import cache
 
-from kernelsweep.analysis.cell_logs import log_path
+from kernelsweep.analysis.cell_logs import log_end, log_path
 from kernelsweep.analysis.cell_results import WENT_WRONG, CellResults
 from kernelsweep.analysis.doubts import comparison_doubts, doubt_columns
 from kernelsweep.analysis.reductions import NOT_COLUMNS, Row
 from kernelsweep.analysis.results import Result, SetUp
+from kernelsweep.config.result_columns import category_column
 from kernelsweep.stats.sequential import PairedTest
 
 
@@ -24,6 +25,7 @@ def comparison_rows(cell: CellResults, case: str) -> list[Row]:
     baselines = zip(cell.entry["baselines"], cell.comparisons, cell.verdicts, cell.profiled_baselines, strict=True)
     for versus, comparison, verdicts, profiled in baselines:
         row = {"case": case or None, "baseline": versus["label"], "time_ns": time_ns}
+        row |= {"margin": versus["margin"], "alpha": versus["alpha"], "baseline_cell": versus["row"]}
         if time_ns and versus["key"] is None:
             row |= {"baseline_time_ns": time_ns, "speedup": 1.0}
         elif time_ns and comparison and case in verdicts:
@@ -41,13 +43,20 @@ def comparison_rows(cell: CellResults, case: str) -> list[Row]:
 
 def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
     row: Row = {"case": case or None, **{f"{stage}_status": result.status for stage, result in cell.stages.items()}}
-    row |= overall_status(cell) | _provenance(cell) | (comparisons[0] if comparisons else {})
+    untimed = {"baseline": cell.entry["reference"], "baseline_cell": cell.entry["reference_row"]}
+    row |= overall_status(cell) | _provenance(cell) | (comparisons[0] if comparisons else untimed)
     if build := cell.stages.get("build"):
         row |= build.figures
     timing = cell.measured("timing")
     if timing and case not in timing.figures["times"]:
         reason = f"timing: {timing.figures['unsupported'][case]}"
-        return row | {"timing_status": "unsupported", "status": "unsupported", "reason": reason, "log": None}
+        return row | {
+            "timing_status": "unsupported",
+            "status": "unsupported",
+            "reason": reason,
+            "log": None,
+            "log_end": None,
+        }
     if timing:
         row.setdefault("time_ns", timing.figures["times"][case])
         row |= {"timer": cell.entry["timer"], "cache": timing.figures["cache"], "calls": timing.figures["calls"]}
@@ -58,7 +67,7 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
             row |= {name: figure for name, figure in result.figures.items() if name not in NOT_COLUMNS}
             measurements.append((stage, result))
             own = dict(cell.entry["categories"]) if stage == "trace" else {}
-            row |= {f"trace_category_{c['category']}_ns": c["time_ns"] for c in cell.categories if c["category"] in own}
+            row |= {category_column(c["category"]): c["time_ns"] for c in cell.categories if c["category"] in own}
     pairs = zip(cell.entry["baselines"], cell.comparisons, cell.verdicts, strict=True)
     doubts = [
         doubt
@@ -81,7 +90,8 @@ def _gate_verdict(comparison: Result, case: str, versus: Row, verdict: str) -> s
 def overall_status(cell: CellResults) -> Row:
     if problem := cell.first_stage_with(WENT_WRONG):
         stage, result = problem
-        return {"status": result.status, "reason": f"{stage}: {result.reason}", "log": log_path(stage, result)}
+        log = {"log": log_path(stage, result), "log_end": log_end(result)}
+        return {"status": result.status, "reason": f"{stage}: {result.reason}", **log}
     skipped = [(stage, result.reason) for stage, result in cell.stages.items() if result.status == "skipped"]
     if any(result.status == "ok" for stage, result in cell.stages.items() if stage != "build"):
         return {"status": "ok", "reason": f"{skipped[0][0]} skipped: {skipped[0][1]}" if skipped else None}

@@ -1,21 +1,34 @@
 """From a YAML document to a validated config, with errors that point at the line."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from kernelsweep.config.document import Document
-from kernelsweep.config.models import Config, UnknownKey
+from kernelsweep.config.base import UnknownKey
+from kernelsweep.config.document import Document, read_document
+from kernelsweep.config.models import Config
 from kernelsweep.errors import ConfigError, KernelsweepError
 
+DEFAULT_CONFIG = "config/config.yaml"
 _PLAIN_WORDS = {
     "missing": "this key is required.",
     "too_short": "cannot be empty.",
     "model_type": "expected a mapping of keys to values.",
     "dict_type": "expected a mapping of keys to values.",
 }
+
+
+def load(root: Path, files: Sequence[str | Path], overrides: Mapping[str, Any]) -> tuple[Config, list[Document]]:
+    """Without any file, the default."""
+    documents = [read_document(root / path) for path in files or [DEFAULT_CONFIG]]
+    content: dict[str, Any] = {}
+    for changes in [*(document.content for document in documents), overrides]:
+        content = override(content, changes)
+    with errors_located_in(documents[-1]):
+        return validate(content), documents
 
 
 def validate(content: Mapping[str, Any]) -> Config:
@@ -41,7 +54,7 @@ def _as_written(location: tuple[str | int, ...], content: Any) -> tuple[str | in
         is_item = isinstance(content, list) and isinstance(step, int)
         if is_item or (isinstance(content, dict) and step in content):
             content = content[step]
-        elif isinstance(step, int) or step in ("settings", "args", "[key]"):
+        elif isinstance(step, int) or step in ("settings", "args", "formula", "[key]"):
             continue
         where.append(step)
     return tuple(where)

@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from kernelsweep.config.base import Model
 from kernelsweep.config.fields import (
     AnyScalar,
     AnyValue,
@@ -22,31 +23,11 @@ from kernelsweep.config.fields import (
     scalar,
 )
 from kernelsweep.config.templates import names_in_command
-from kernelsweep.errors import suggestion
+from kernelsweep.config.views import Presentation
 from kernelsweep.formats import ncu_metrics
 from kernelsweep.formats.units import NANOSECONDS
 
 StageName = Literal["build", "check", "timing", "profile", "trace"]
-
-
-class UnknownKey(ValueError):
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(problem)
-        self.key = key
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, data: Any) -> Any:
-        if data is None:
-            return {}
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise UnknownKey(key, f"unknown key. {suggestion(key, cls.model_fields)}")
-        return data
 
 
 class Region(Model):
@@ -245,7 +226,7 @@ class Quiet(Model):
     max_temperature: float = Field(default=80, gt=0, allow_inf_nan=False)
 
 
-class Config(Model):
+class Config(Presentation):
     gpus: dict[str, Gpu] = {}
     datasets: dict[str, Suite] = {}
     flags: dict[str, FlagsEntry] = {}
@@ -254,6 +235,3 @@ class Config(Model):
     experiments: dict[str, Experiment] = Field(min_length=1)
     hooks: Hooks = Hooks()
     quiet: Quiet = Quiet()
-    # Accepted with a warning, since leaving them out changes no measurement.
-    figures: dict[str, Any] = {}
-    tables: dict[str, Any] = {}

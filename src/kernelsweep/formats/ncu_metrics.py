@@ -13,6 +13,12 @@ DEFAULTS = (
     "sm__warps_active.avg.pct_of_peak_sustained_active",
 )
 
+# Columns of the summary wherever ncu gives them.
+ALWAYS_SHOWN = (
+    *("launch__registers_per_thread", "launch__waves_per_multiprocessor"),
+    *("profiler__replayer_passes", "dram__bytes.sum"),
+)
+
 # ncu's letter for each precision.
 PRECISIONS = {"fp16": "h", "fp32": "f", "fp64": "d"}
 INSTRUCTIONS = "smsp__sass_thread_inst_executed_op_{}{}_pred_on.sum"

@@ -38,6 +38,8 @@ class CellPlan:
     versions: dict[str, dict[str, str]] = field(default_factory=dict)
     baselines: list[Versus] = field(default_factory=list)
     generator: Build | None = None
+    # The first baseline and its label, also where nothing is timed.
+    reference: "tuple[str, CellPlan] | None" = None
 
     @property
     def timed(self) -> Run | None:
@@ -112,6 +114,7 @@ def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan]) -> 
     for values in compare.baseline:
         label = baseline_label(values)
         for cell, baseline in match_baselines(list(plans), values, where).items():
+            plans[cell].reference = plans[cell].reference or (label, plans[baseline])
             own, other = plans[cell].timed, plans[baseline].timed
             if not (own and other):
                 continue

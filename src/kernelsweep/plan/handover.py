@@ -13,6 +13,7 @@ from pathlib import Path
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.manifest import covered_files
 from kernelsweep.plan.revisions import remove_unused
+from kernelsweep.plan.specs import Spec
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
@@ -37,7 +38,7 @@ def take_over(root: Path) -> None:
     os.ftruncate(lock, 0)
     clear_jobs(root)
     by_stage = [*root.glob(f"{layout.PARTS}/*"), *root.glob(f"{layout.RAW}/*")]
-    for folder in (root / layout.RESULTS, root / layout.WORK, *by_stage):
+    for folder in (*(root / each for each in (layout.RESULTS, layout.WORK, layout.FIGURES, layout.TABLES)), *by_stage):
         remove_partial_files(folder)
     if alive := recover_journals(root):
         print(f"kernelsweep: waiting for {alive} of the last run's jobs to stop", file=sys.stderr, flush=True)
@@ -76,21 +77,39 @@ def hand_over(sweep: Sweep, root: Path) -> Path:
 
 def preview(sweep: Sweep, root: Path) -> Path:
     """For a dry run: a plan file that is new exactly when a real run's would be."""
-    if _is_on_disk(sweep, root):
-        return layout.MANIFEST
-    folder = tempfile.mkdtemp(prefix="kernelsweep-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    (path := Path(folder, layout.MANIFEST.name)).touch()
+    return layout.MANIFEST if _is_on_disk(sweep, root) else _new_file(layout.MANIFEST.name)
+
+
+def hand_over_spec(path: Path, spec: Spec, root: Path, has_jobs: bool) -> Path:
+    if not _has_content(root / path, spec.content):
+        for output in spec.outputs:
+            _outdate(root / output, keeps_it=has_jobs)
+        write_atomically(root / path, spec.content)
     return path
 
 
-def _outdate(summary: Path, keeps_it: bool) -> None:
+def preview_spec(path: Path, spec: Spec, root: Path) -> Path:
+    return path if _has_content(root / path, spec.content) else _new_file(path.name)
+
+
+def _has_content(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() == content
+
+
+def _new_file(name: str) -> Path:
+    folder = tempfile.mkdtemp(prefix="kernelsweep-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    (path := Path(folder, name)).touch()
+    return path
+
+
+def _outdate(output: Path, keeps_it: bool) -> None:
     """Snakemake overlooks a plan file whose content it has seen before. With jobs, the content is always new."""
     if not keeps_it:
-        summary.unlink(missing_ok=True)
-    # It also goes by mtime, and a copied summary can be dated in the future.
-    elif summary.exists() and summary.stat().st_mtime >= (earlier := time.time() - 2):
-        os.utime(summary, (earlier, earlier))
+        output.unlink(missing_ok=True)
+    # It also goes by mtime, and a copied file can be dated in the future.
+    elif output.exists() and output.stat().st_mtime >= (earlier := time.time() - 2):
+        os.utime(output, (earlier, earlier))
 
 
 def _is_on_disk(sweep: Sweep, root: Path) -> bool:

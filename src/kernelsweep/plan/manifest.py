@@ -2,11 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from kernelsweep import __version__
+from kernelsweep.config.marks import ROOT, show_marks
 from kernelsweep.config.scalars import WrittenFloat
 from kernelsweep.plan.cell_plans import CellPlan, Versus
 from kernelsweep.store.index import Index
@@ -28,7 +31,10 @@ def manifest(plans: list[CellPlan], batches: Iterable[str]) -> bytes:
             kinds.append(_kind(plan))
         spellings = {name: value.text for name, value in columns.items() if type(value) is WrittenFloat}
         compared = [(rows[v.baseline], v.key, _has_equal_key(plan, v)) for v in plan.baselines]
-        cells.append((kind, [*columns.values()], spellings, [run.key for run in plan.runs.values()], compared))
+        keys, reference = [run.key for run in plan.runs.values()], plan.reference and rows[plan.reference[1]]
+        cells.append(
+            (kind, [*columns.values()], spellings, keys, compared, reference, cell.member and cell.member.file)
+        )
     content = {"version": __version__, "batches": sorted(batches), "kinds": kinds, "cells": cells}
     return json.dumps(content, separators=(",", ":"), check_circular=False).encode()
 
@@ -55,6 +61,9 @@ def _has_equal_key(plan: CellPlan, versus: Versus) -> bool:
 def _kind(plan: CellPlan) -> dict[str, Any]:
     return {
         "columns": [*plan.cell.columns()],
+        "axes": [*plan.cell.axes],
+        "commands": _commands(plan),
+        "reference": plan.reference and plan.reference[0],
         "stages": plan.cell.stages,
         "generator": plan.generator and plan.generator.key,
         "build": plan.build and plan.build.key,
@@ -66,3 +75,19 @@ def _kind(plan: CellPlan) -> dict[str, Any]:
         "commit": plan.commit,
         "baselines": [{"label": versus.label, **versus.criterion._asdict()} for versus in plan.baselines],
     }
+
+
+def _commands(plan: CellPlan) -> list[tuple[str, str]]:
+    """As a shell would take them."""
+    builds = [build for build in (plan.generator, plan.build) if build]
+    built = [("build", _line(each.env, words, each.private_cwd)) for each in builds for words in each.commands]
+    return built + [(stage, _line(run.env, (*run.prefix, *run.command), run.cwd)) for stage, run in plan.runs.items()]
+
+
+def _line(env: Mapping[str, str], words: Iterable[str], cwd: str | None) -> str:
+    def quoted(word: str) -> str:
+        shown = show_marks(word)
+        return shown if re.fullmatch(r"[\w@%+=:,./{}-]+", shown) else shlex.quote(shown)
+
+    move = [] if cwd in (None, ROOT) else ["cd", quoted(cwd or ""), "&&"]
+    return " ".join([*move, *(f"{name}={quoted(value)}" for name, value in env.items()), *map(quoted, words)])

@@ -236,7 +236,8 @@ class Recipes:
             raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
         files = self._work.coverage.of((), self._work.reader.read([command], {}, marks.ROOT))
         key = _key("build", "dataset", command, files.digest)
-        return Data("", key, generator=Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT))
+        generator = Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT, makes_a_dataset=True)
+        return Data("", key, generator=generator)
 
 
 def _started(settings: RunSettings, fill: Placeholders, build: Build | None) -> Started:

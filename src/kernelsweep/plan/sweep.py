@@ -2,15 +2,13 @@
 
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelsweep.config.document import read_document
-from kernelsweep.config.load import errors_located_in, override, validate
+from kernelsweep.config.load import DEFAULT_CONFIG, errors_located_in, load
 from kernelsweep.config.models import Config
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.garbage import without_collecting
@@ -23,6 +21,7 @@ from kernelsweep.plan.manifest import manifest, stored_in_use
 from kernelsweep.plan.matrix import Matrix, Selection
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.recipes import Recipes
+from kernelsweep.plan.views import check_views
 from kernelsweep.store import layout
 from kernelsweep.store.index import Index, read_index
 from kernelsweep.store.jobs import Hooks, Job, Quiet
@@ -32,7 +31,6 @@ from kernelsweep.tools.git import current_commit
 from kernelsweep.tools.nvml import visible_devices
 from kernelsweep.tools.tracer_build import tracer_build
 
-DEFAULT_CONFIG = "config/config.yaml"
 # Snakemake sets these to a job's threads, which would make a measured time depend on --cores.
 _THREAD_LIMITS = (
     *(f"{library}_NUM_THREADS" for library in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")),
@@ -52,6 +50,7 @@ class Request(NamedTuple):
 @dataclass
 class Sweep:
     request: Request
+    config: Config
     cells: list[CellPlan]
     jobs: dict[str, Job]
     # Why each key of the jobs is due.
@@ -77,20 +76,15 @@ def plan_sweep(
 ) -> Sweep:
     """Changes no result, so it may run beside a sweep."""
     request, forced = request or Request(), forced or Forced()
-    documents = [read_document(root / path) for path in request.config_files or [DEFAULT_CONFIG]]
-    content: dict[str, Any] = {}
-    for changes in [*(document.content for document in documents), request.overrides]:
-        content = override(content, changes)
+    config, documents = load(root, request.config_files, request.overrides)
     index, digests = read_index(root), FileDigests(root / layout.DIGESTS)
     machine = (Cluster if request.on_a_cluster else Machine)(root, jobs_at_once)
     with errors_located_in(documents[-1]):
-        config = validate(content)
         gpus = gpu_models(config.gpus, index.gpu_archs | {device.name: device.arch for device in visible_devices()})
-        recipes = Recipes(config, ProjectFiles(root, [document.path for document in documents]), digests)
+        project = ProjectFiles(root, [document.path for document in documents])
+        recipes = Recipes(config, project, digests)
         cells = plan_cells(config, Matrix(config, gpus, root).cells(), recipes, machine)
-    for section in ("figures", "tables"):
-        if getattr(config, section):
-            print(f"kernelsweep: {section} are not drawn by this version. Use the Parquet tables.", file=sys.stderr)
+        check_views(config, [plan.cell for plan in cells], project)
     require_a_match(cells, forced.cells)
 
     backlog, tracer = Backlog(cells, index, forced, machine, root), None
@@ -101,7 +95,7 @@ def plan_sweep(
     for job in jobs.values():
         job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster
         _add_settings(job, config)
-    return Sweep(request, cells, jobs, backlog.reasons, index, digests, recipes.revisions.folders_in_use)
+    return Sweep(request, config, cells, jobs, backlog.reasons, index, digests, recipes.revisions.folders_in_use)
 
 
 def require_a_match(cells: Sequence[CellPlan], selection: Selection) -> None:

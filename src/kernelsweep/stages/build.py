@@ -5,6 +5,7 @@ import shlex
 from contextlib import nullcontext
 
 from kernelsweep.config import marks
+from kernelsweep.formats.matrix_shapes import matrix_shape
 from kernelsweep.formats.ptxas import read_resources
 from kernelsweep.stages.outcome import describe, judge
 from kernelsweep.stages.private_copy import copy_sources
@@ -70,4 +71,6 @@ def _run_commands(workspace: Workspace, build: Build, scratch: str) -> Record:
             return record
     if build.makes_out and not folder.out.exists():
         record.status, record.reason = "failed", "the command exited with 0 but did not create {out}"
+    elif build.makes_a_dataset:
+        record.evidence["shape"] = matrix_shape(folder.out)
     return record

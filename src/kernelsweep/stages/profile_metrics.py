@@ -10,8 +10,6 @@ from kernelsweep.formats import ncu_metrics
 from kernelsweep.formats.ncu_launches import Launch
 from kernelsweep.tools.ncu import has_sections, wants_roofline
 
-_ALWAYS_SHOWN = ("launch__registers_per_thread", "launch__waves_per_multiprocessor", "profiler__replayer_passes")
-
 
 def measured_metrics(launches: Sequence[Launch]) -> list[str]:
     return [name for name in launches[0].metrics if any(each.metrics.get(name) is not None for each in launches)]
@@ -31,7 +29,7 @@ def asked_metrics(
         asked += given
     if not all(launch.duration_ns for launch in launches):
         raise UnusableOutput("ncu gave no duration")
-    return [*dict.fromkeys([*asked, *(name for name in (*_ALWAYS_SHOWN, "dram__bytes.sum") if name in measured)])]
+    return [*dict.fromkeys([*asked, *(name for name in ncu_metrics.ALWAYS_SHOWN if name in measured)])]
 
 
 def kept_metrics(options: Mapping[str, Any], measured: Sequence[str], shown: Sequence[str]) -> list[str]:

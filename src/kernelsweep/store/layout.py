@@ -13,6 +13,9 @@ LOGS = RESULTS / "logs"
 CELL_LOGS = LOGS / "cells"
 SUMMARY = RESULTS / "summary.parquet"
 ACTIVITIES = RESULTS / "activities.parquet"
+FIGURES = RESULTS / "figures"
+TABLES = RESULTS / "tables"
+REPORT = RESULTS / "report.html"
 OVERVIEW = RESULTS / "summary.txt"
 MANIFEST = WORK / "plan.json"
 BATCHES_IN_USE = WORK / "batches.json"
@@ -21,6 +24,9 @@ LAST_RUN = WORK / "config.json"
 EARLIER_RUNS = WORK / "configs.json"
 COVERED_FILES = WORK / "covered.json"
 DIGESTS = WORK / "digests.json"
+SHAPES = WORK / "shapes.json"
+SPECS = WORK / "specs"
+REPORT_SPEC = SPECS / "report.json"
 VERDICTS = WORK / "verdicts.marshal"
 JOBS = WORK / "jobs"
 JOB_SIZES = JOBS / "sizes.json"
@@ -80,3 +86,19 @@ def batch_of_part(part: Path) -> str:
 
 def has_parts(root: Path, batch: str, signature: str) -> bool:
     return all((root / part(batch, signature)).exists() for part in (records_part, details_part))
+
+
+def figure_files(name: str, results: Path = RESULTS) -> list[Path]:
+    return [results / FIGURES.name / f"{name}.{suffix}" for suffix in ("pdf", "png", "csv")]
+
+
+def table_files(name: str, results: Path = RESULTS) -> list[Path]:
+    return [results / TABLES.name / f"{name}.{suffix}" for suffix in ("md", "tex", "csv")]
+
+
+def figure_spec(name: str) -> Path:
+    return SPECS / "figures" / f"{name}.json"
+
+
+def table_spec(name: str) -> Path:
+    return SPECS / "tables" / f"{name}.json"

@@ -6,9 +6,10 @@ from typing import Any
 
 def planned_cells(plan_file: bytes) -> list[dict[str, Any]]:
     content, entries = json.loads(plan_file), []
-    for number, values, spellings, keys, compared in content["cells"]:
+    for number, values, spellings, keys, compared, reference, file in content["cells"]:
         entry = dict(kind := content["kinds"][number])
         entry["columns"], entry["spellings"] = dict(zip(kind["columns"], values, strict=True)), spellings
+        entry["kind"], entry["reference_row"], entry["file"] = number, reference, file
         entry["runs"] = dict(zip(kind["runs"], keys, strict=True))
         pairs = zip(kind["baselines"], compared, strict=True)
         entry["baselines"] = [{**v, "row": row, "key": key, "has_equal_key": equal} for v, (row, key, equal) in pairs]

@@ -69,6 +69,7 @@ class Build:
     # Whether it may leave intermediate files in the project folder, where another build would pick them up.
     shares_the_project: bool = False
     makes_out: bool = True
+    makes_a_dataset: bool = False
     data: Data | None = None
     # Set under the axis `revision`: what precedes a project path in `files`, which for the work tree is nothing.
     tree: str | None = None

@@ -1,0 +1,12 @@
+"""Writes results/report.html: report.py SPEC"""
+
+import sys
+from pathlib import Path
+
+from kernelsweep.errors import plain_exit
+
+with plain_exit():
+    from kernelsweep.analysis.report.page import write_report
+    from kernelsweep.analysis.views.study import Study
+
+    write_report(Study.of_spec(Path(sys.argv[1])))

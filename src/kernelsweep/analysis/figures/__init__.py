@@ -1,0 +1,1 @@
+"""The kinds of figure, and the page that they are drawn on."""

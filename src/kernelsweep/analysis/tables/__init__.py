@@ -1,0 +1,1 @@
+"""Pivot tables, as Markdown, LaTeX and CSV."""

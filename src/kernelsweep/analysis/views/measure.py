@@ -1,0 +1,147 @@
+"""One number of a view for each entry, pooled into the marks that are shown: bars, points, boxes, table entries."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, geometric_mean
+from typing import Any, Self
+
+from kernelsweep.analysis.views.entries import Entry
+from kernelsweep.analysis.views.gaps import OFF_THE_LOG_SCALE, gap_of
+from kernelsweep.analysis.views.intervals import Interval, describe_intervals, intervals_of
+from kernelsweep.analysis.views.same_cells import in_every_mean
+from kernelsweep.analysis.views.selection import Selection
+from kernelsweep.grouping import grouped
+
+Key = tuple[Any, ...]
+
+
+@dataclass(eq=False)
+class Mark:
+    entries: list[Entry]
+    # Those behind its value.
+    used: list[Entry]
+    value: float | None = None
+    interval: Interval | None = None
+    gap: str | None = None
+    # Whether it is the mean that follows the others.
+    is_overall: bool = False
+
+    def key(self, references: Sequence[str]) -> Key:
+        return self.entries[0].key(references)
+
+    @property
+    def verdict(self) -> str | None:
+        """A mean has one only if all its cells agree."""
+        verdicts = {entry.row["verdict"] for entry in self.used}
+        return verdicts.pop() if len(verdicts) == 1 else "mixed" if verdicts - {None} else None
+
+
+@dataclass(eq=False)
+class Measure:
+    selection: Selection
+    reference: str
+    numbers: dict[Entry, float]
+    # Why each of the other entries has none.
+    gaps: dict[Entry, str]
+    mean: str
+    has_intervals: bool = False
+    # How the marks were made, as far as that is not plain.
+    notes: list[str] = field(default_factory=list)
+    # What they leave out. These cannot be switched off.
+    caveats: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, selection: Selection, reference: str, is_logarithmic: bool = False, has_intervals: bool = False
+    ) -> Self:
+        numbers, gaps = {}, {}
+        for entry in selection.entries:
+            if (number := selection.number(entry, reference)) is None:
+                gaps[entry] = gap_of(entry, selection.formula(reference))
+            elif number <= 0 and (is_logarithmic or selection.view.mean == "geometric"):
+                gaps[entry] = OFF_THE_LOG_SCALE
+            else:
+                numbers[entry] = number
+        mean = selection.view.mean or ("geometric" if all(number > 0 for number in numbers.values()) else "arithmetic")
+        return cls(selection, reference, numbers, gaps, mean, has_intervals)
+
+    def without_baselines(self) -> list[Entry]:
+        """The line at 1 stands for them."""
+        entries = self.selection.entries
+        return [entry for entry in entries if not (self.is_relative and entry.is_baseline)] or entries
+
+    @property
+    def name_of_the_mean(self) -> str:
+        return "geomean" if self.mean == "geometric" else "mean"
+
+    @cached_property
+    def is_relative(self) -> bool:
+        """Whether it is 1 for every baseline, as a speedup is."""
+        formula = self.selection.formula(self.reference)
+        if not (formula.baseline_columns or formula.columns & {"speedup", "baseline_time_ns"}):
+            return False
+        values = {entry.values[self.reference] for entry in self.selection.whole if entry.is_baseline}
+        return values - {None} == {1} or self.reference == "speedup"
+
+    def marks(self, groups: Sequence[str], series: Sequence[str], entries: Sequence[Entry] | None = None) -> list[Mark]:
+        """One for each combination of the columns `groups`, among which `series` tells rivals apart."""
+        members = grouped(self.selection.entries if entries is None else entries, lambda entry: entry.key(groups))
+        counted = set(self.numbers)
+        if pooled := self._pooled(members, groups):
+            counted = self._in_the_means([*members.values()], groups, series, pooled)
+        marks = [self._mark(own, [entry for entry in own if entry in counted]) for own in members.values()]
+        if any(mark.interval for mark in marks):
+            self._note(f"Intervals: {describe_intervals(self.selection, self.reference)}.")
+            if any(mark.interval and mark.used[1:] for mark in marks):
+                self._note("A mean's interval is the mean of its cells' intervals.")
+        return marks
+
+    def overall(
+        self, groups: Sequence[str], series: Sequence[str], entries: Sequence[Entry] | None = None
+    ) -> list[Mark]:
+        marks = self.marks(groups, series, entries)
+        for mark in marks:
+            mark.is_overall = True
+        return marks
+
+    def _pooled(self, members: dict[Key, list[Entry]], groups: Sequence[str]) -> list[str]:
+        has_several = any(len(own) > 1 for own in members.values())
+        return self.selection.varying(self.selection.axes, groups) if has_several else []
+
+    def _in_the_means(
+        self, members: list[list[Entry]], groups: Sequence[str], series: Sequence[str], pooled: list[str]
+    ) -> set[Entry]:
+        self._note(f"{self.mean.capitalize()} means over {' and '.join(pooled)}.")
+        measured = [own for each in members if (own := [entry for entry in each if entry in self.numbers])]
+        shared = in_every_mean(self.selection, measured, groups, series, pooled)
+        if left_out := sum(map(len, measured)) - len(shared):
+            self.caveats.append(
+                f"Means leave out {left_out:,} value{'s' * (left_out > 1)}, so that rivals cover the same cells."
+                if self.selection.view.same_cells
+                else "Rivals' means cover different cells."
+            )
+        return shared if self.selection.view.same_cells else set(self.numbers)
+
+    def _mark(self, entries: list[Entry], used: list[Entry]) -> Mark:
+        if not used:
+            reasons = Counter(self.gaps.get(entry, "no shared cell") for entry in entries)
+            return Mark(entries, used, gap=reasons.most_common(1)[0][0])
+        mark = Mark(entries, used, self.mean_of([self.numbers[entry] for entry in used]))
+        intervals = [each for entry in used if self.has_intervals and (each := self._interval_of(entry))]
+        if len(intervals) == len(used) and (self.mean == "arithmetic" or all(low > 0 for low, _ in intervals)):
+            lows, highs = zip(*intervals, strict=True)
+            mark.interval = self.mean_of(lows), self.mean_of(highs)
+        return mark
+
+    def mean_of(self, values: Sequence[float]) -> float:
+        return values[0] if len({*values}) == 1 else (geometric_mean if self.mean == "geometric" else fmean)(values)
+
+    @cached_property
+    def _interval_of(self) -> Callable[[Entry], Interval | None]:
+        return intervals_of(self.selection, self.reference)
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)

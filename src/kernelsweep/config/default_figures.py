@@ -1,0 +1,36 @@
+"""The figures of an experiment for which the config has none."""
+
+from kernelsweep.config.models import Config, Experiment
+from kernelsweep.config.scalars import as_text
+from kernelsweep.config.views import Figure, Presentation, file_name_for
+
+
+def presentation_of(config: Config) -> Presentation:
+    """With the default figures. The results decide how those are laid out."""
+    figures = dict(config.figures)
+    for name, experiment in config.experiments.items():
+        if not any(name in (figure.experiment or [name]) for figure in config.figures.values()):
+            for ending, keys in _defaults(config, experiment).items():
+                file_name = f"{file_name_for(name)}-{ending}"
+                while file_name in figures:
+                    file_name += "_"
+                figures[file_name] = Figure.model_validate({"experiment": name, **keys})
+    return Presentation(derived=config.derived, labels=config.labels, figures=figures, tables=config.tables)
+
+
+def _defaults(config: Config, experiment: Experiment) -> dict[str, dict[str, str]]:
+    stages = {*(experiment.stages or (("timing", "trace") if _uses_a_gpu(config, experiment) else ("timing",)))}
+    defaults = {}
+    if "timing" in stages and experiment.compare:
+        defaults["speedup"] = {"y": "speedup"}
+    if "timing" in stages or "profile" in stages:
+        defaults["time"] = {"y": "time_ns" if "timing" in stages else "ncu_time_ns"}
+    if "trace" in stages:
+        defaults["trace"] = {"kind": "stacked"}
+    return defaults
+
+
+def _uses_a_gpu(config: Config, experiment: Experiment) -> bool:
+    names = {as_text(each.value) for product in experiment.matrix for each in product.get("kernel", ())}
+    kernels = [kernel for name, kernel in config.kernels.items() if name in names]
+    return any((each if "device" in each.model_fields_set else config.defaults).device == "cuda" for each in kernels)

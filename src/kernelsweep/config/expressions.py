@@ -1,0 +1,216 @@
+"""Arithmetic and conditions over a row's columns. Python's parser reads them, and nothing is handed to `eval`."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from kernelsweep.config.scalars import as_text
+from kernelsweep.errors import suggestion
+
+Row = Mapping[str, Any]
+# From a row and its baseline's row.
+Evaluate = Callable[[Row, Row], Any]
+
+_TOKEN = re.compile(
+    r"""(?P<kept>'[^']*'|"[^"]*"|[0-9.]+(?:[eE][-+]?[0-9]+)?)|`(?P<quoted>[^`]+)`|(?P<name>[^\W\d][\w.]*)"""
+)
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_KEYWORDS = {word: word for word in ("and", "or", "not", "in", "if", "else")} | {"true": "True", "false": "False"}
+_ARITHMETIC: dict[type, Callable[..., float]] = {
+    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
+    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: math.pow},
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_OF_ONE: dict[str, Callable[..., float]] = {
+    name: getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "ceil", "floor")
+} | {"abs": abs}
+_OF_SEVERAL: dict[str, Callable[..., float]] = {"min": min, "max": max}
+_FUNCTIONS = ("baseline", *_OF_ONE, *_OF_SEVERAL)
+_LONGEST = 1000
+
+
+class BadExpression(ValueError):
+    pass
+
+
+@dataclass
+class Formula:
+    evaluate: Evaluate = lambda _row, _baseline: None
+    # What it reads in the end, through any derived columns.
+    columns: set[str] = field(default_factory=set)
+    baseline_columns: set[str] = field(default_factory=set)
+
+
+@lru_cache(maxsize=4096)
+def _number_in(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def numeric(value: Any) -> float | None:
+    """Text counts too, since an attribute from a file's path is text."""
+    return _number_in(value) if isinstance(value, str) else float(value) if isinstance(value, int | float) else None
+
+
+def as_number(value: Any) -> float | None:
+    if (number := numeric(value)) is None and value is not None:
+        raise BadExpression(f"'{value}' is not a number. Name a column of numbers.")
+    return number
+
+
+def is_equal(written: Any, actual: Any) -> bool:
+    """Two texts are compared as texts, so that the version 1.10 is not 1.1."""
+    if written is None or actual is None or (isinstance(written, str) and isinstance(actual, str)):
+        return bool(written == actual)
+    if isinstance(written, bool) or isinstance(actual, bool):
+        return as_text(written) == as_text(actual)
+    return numeric(written) is not None and numeric(written) == numeric(actual)
+
+
+class Formulas:
+    def __init__(self, derived: Mapping[str, str], known: Collection[str], may_appear: Callable[[str], bool]) -> None:
+        """`may_appear` is for the columns that only a measurement can tell."""
+        self._derived, self._known, self._may_appear = derived, known, may_appear
+
+    def of(self, text: str) -> Formula:
+        """A column's name, or else an expression."""
+        formula = Formula()
+        is_name = text in self._known or text in self._derived
+        compiler = _Compiler(self, formula, ())
+        formula.evaluate = compiler.column(text) if is_name else compiler.expression(text)
+        return formula
+
+    def definition(self, name: str) -> str | None:
+        if name not in self._known and name not in self._derived and not self._may_appear(name):
+            raise BadExpression(f"unknown column '{name}'. {suggestion(name, [*self._known, *self._derived])}")
+        return self._derived.get(name)
+
+
+@dataclass
+class _Compiler:
+    formulas: Formulas
+    formula: Formula
+    # The derived columns that are being spelled out.
+    within: tuple[str, ...]
+    at_baseline: bool = False
+    names: list[str] = field(default_factory=list)
+
+    def column(self, name: str) -> Evaluate:
+        if (definition := self.formulas.definition(name)) is None:
+            (self.formula.baseline_columns if self.at_baseline else self.formula.columns).add(name)
+            return (lambda _, baseline: baseline.get(name)) if self.at_baseline else lambda row, _: row.get(name)
+        if name in self.within:
+            raise BadExpression(
+                f"'{name}' is defined by itself: {' uses '.join((*self.within, name))}. Break the loop."
+            )
+        return _Compiler(self.formulas, self.formula, (*self.within, name), self.at_baseline).expression(definition)
+
+    def expression(self, text: str) -> Evaluate:
+        if len(text) > _LONGEST:
+            raise BadExpression(f"an expression has at most {_LONGEST} characters. Name its parts under `derived`.")
+        try:
+            return self._node(ast.parse(" ".join(_TOKEN.sub(self._token, text).split("\n")).strip(), mode="eval").body)
+        except BadExpression:
+            raise
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise BadExpression(
+                f"'{text}' is neither a column nor an expression. Use + - * / // % **, comparisons, and, or, not, "
+                f"in, if and else, and {', '.join(_FUNCTIONS)}. A name with other signs goes in `backticks`."
+            ) from None
+
+    def _token(self, token: re.Match[str]) -> str:
+        """Names become ours, since ncu's hold dots and an axis may be called `lambda`."""
+        if token["kept"] or token["name"] in _KEYWORDS:
+            return token["kept"].replace("\\", "\\\\") if token["kept"] else _KEYWORDS[token["name"]]
+        self.names.append(token["name"] or token["quoted"])
+        return f" _{len(self.names) - 1} "
+
+    def _node(self, node: ast.expr) -> Evaluate:
+        match node:
+            case ast.Constant(value=int() | float() | str() as constant):
+                return lambda _row, _baseline: constant
+            case ast.Name(id=name):
+                return self.column(self.names[int(name[1:])])
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _calculation(_ARITHMETIC[type(op)], [self._node(left), self._node(right)])
+            case ast.UnaryOp(op, operand) if type(op) in _ARITHMETIC:
+                return _calculation(_ARITHMETIC[type(op)], [self._node(operand)])
+            case ast.UnaryOp(ast.Not(), operand):
+                return _negation(self._node(operand))
+            case ast.BoolOp(op, values):
+                return _connective(isinstance(op, ast.Or), [*map(self._node, values)])
+            case ast.Compare(left, ops, rights):
+                return _connective(False, [*map(self._comparison, [left, *rights], ops, rights)])
+            case ast.IfExp(test, body, orelse):
+                return _choice(self._node(test), self._node(body), self._node(orelse))
+            case ast.Call(ast.Name(id=name), arguments, []):
+                return self._call(self.names[int(name[1:])], arguments)
+        raise SyntaxError
+
+    def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Evaluate:
+        if type(op) in _ORDERINGS:
+            return _calculation(_ORDERINGS[type(op)], [self._node(left), self._node(right)])
+        if isinstance(op, ast.In | ast.NotIn) and not isinstance(right, ast.List | ast.Tuple):
+            raise SyntaxError
+        listed = right.elts if isinstance(right, ast.List | ast.Tuple) else [right]
+        found = _membership(self._node(left), [*map(self._node, listed)])
+        return found if isinstance(op, ast.Eq | ast.In) else _negation(found)
+
+    def _call(self, name: str, arguments: list[ast.expr]) -> Evaluate:
+        if name not in _FUNCTIONS:
+            raise BadExpression(f"unknown function '{name}'. {suggestion(name, _FUNCTIONS)}")
+        if len(arguments) < 2 if name in _OF_SEVERAL else len(arguments) != 1:
+            raise BadExpression(f"{name} takes {'two or more values' if name in _OF_SEVERAL else 'one value'}.")
+        if name == "baseline":
+            return _Compiler(self.formulas, self.formula, self.within, True, self.names)._node(arguments[0])
+        return _calculation((_OF_ONE | _OF_SEVERAL)[name], [*map(self._node, arguments)])
+
+
+def _calculation(function: Callable[..., Any], operands: list[Evaluate]) -> Evaluate:
+    """Null where an operand is, or where there is no finite answer."""
+
+    def evaluate(row: Row, baseline: Row) -> Any:
+        try:
+            numbers = [as_number(operand(row, baseline)) for operand in operands]
+            result = None if None in numbers else function(*numbers)
+        except BadExpression:
+            raise
+        except (ArithmeticError, ValueError):
+            return None
+        return result if result is not None and math.isfinite(result) else None
+
+    return evaluate
+
+
+def _negation(operand: Evaluate) -> Evaluate:
+    return lambda row, baseline: None if (value := operand(row, baseline)) is None else not value
+
+
+def _connective(decides: bool, operands: list[Evaluate]) -> Evaluate:
+    """`or` is decided by a true operand, and `and` by a false one, whatever is null."""
+
+    def evaluate(row: Row, baseline: Row) -> bool | None:
+        values = [operand(row, baseline) for operand in operands]
+        if any(value is not None and bool(value) == decides for value in values):
+            return decides
+        return None if None in values else not decides
+
+    return evaluate
+
+
+def _choice(test: Evaluate, if_true: Evaluate, if_false: Evaluate) -> Evaluate:
+    return lambda *rows: None if (holds := test(*rows)) is None else (if_true if holds else if_false)(*rows)
+
+
+def _membership(item: Evaluate, options: list[Evaluate]) -> Evaluate:
+    def evaluate(row: Row, baseline: Row) -> bool | None:
+        value = item(row, baseline)
+        return None if value is None else any(is_equal(option(row, baseline), value) for option in options)
+
+    return evaluate

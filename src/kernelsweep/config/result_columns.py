@@ -1,0 +1,52 @@
+"""The summary's own columns, in order, with each one's kind of value. A config may name them before any measuring."""
+
+from typing import Literal
+
+from kernelsweep.formats.ncu_metrics import PRECISIONS
+from kernelsweep.formats.ptxas import RESOURCES
+
+Kind = Literal["text", "whole", "real", "flag", "moment"]
+
+SHAPE = ("dataset_rows", "dataset_cols", "dataset_nnz")
+# These may overlap in time.
+BUSY_TIMES = ("trace_kernel_ns", "trace_copy_ns", "trace_memset_ns", "trace_allocation_ns")
+
+
+def _all(kind: Kind, *names: str) -> dict[str, Kind]:
+    return dict.fromkeys(names, kind)
+
+
+def category_column(category: str) -> str:
+    return f"trace_category_{category}_ns"
+
+
+COMPARISON: dict[str, Kind] = {
+    "baseline": "text",
+    **_all("real", "baseline_time_ns", "speedup", "speedup_low", "speedup_high"),
+    "verdict": "text",
+    "blocks": "whole",
+    "gate_verdict": "text",
+    "disturbed": "flag",
+    "warning": "text",
+    **_all("real", "margin", "alpha"),
+    "baseline_cell": "whole",
+}
+SUMMARY: dict[str, Kind] = {
+    **_all("text", "case", "build_status", "check_status", "timing_status", "profile_status", "trace_status"),
+    **_all("text", "status", "reason", "log", "log_end"),
+    "time_ns": "real",
+    **_all("text", "timer", "cache"),
+    **COMPARISON,
+    **_all("real", "ncu_time_ns", "trace_time_ns"),
+    "calls": "whole",
+    **_all("real", "ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns", *BUSY_TIMES),
+    **_all("real", "trace_copy_bytes", "trace_migrated_bytes", "trace_page_faults", "trace_processes", "ncu_processes"),
+    **_all("real", "ncu_flops", "ncu_flops_per_byte", "ncu_flops_per_s"),
+    **_all("real", *(f"ncu_flops_{kind}" for kind in (*PRECISIONS, "tensor"))),
+    **_all("real", *(f"ncu_peak_{kind}_flops_per_s" for kind in ("fp32", "fp64", "tensor"))),
+    **_all("real", "ncu_dram_bytes_per_s", "ncu_peak_dram_bytes_per_s"),
+    **_all("text", "ncu_advice", "ncu_report"),
+    **_all("whole", *RESOURCES),
+    **_all("text", "gpu_name", "gpu_uuid", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"),
+    "measured_at": "moment",
+}

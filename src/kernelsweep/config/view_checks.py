@@ -1,0 +1,95 @@
+"""What makes a figure or table wrong. The planner asks before any job, and the drawing again with the results."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from kernelsweep.config import reserved
+from kernelsweep.config.expressions import BadExpression, Formula, Formulas, Row, is_equal
+from kernelsweep.config.scalars import as_text
+from kernelsweep.config.views import Choice, Figure, Presentation, View
+from kernelsweep.errors import ConfigError, KeyPath, suggestion
+
+# The columns that tell rows apart, besides the free axes.
+AXES = ("experiment", "kernel", "flags", "gpu", "suite", "dataset", "case")
+
+
+@contextmanager
+def blaming(where: KeyPath) -> Iterator[None]:
+    try:
+        yield
+    except BadExpression as problem:
+        raise ConfigError(where, str(problem)) from None
+
+
+def formulas_of(
+    presentation: Presentation, identity: Collection[str], known: Collection[str], may_appear: Callable[[str], bool]
+) -> Formulas:
+    for name in presentation.derived:
+        if name in identity or name in reserved.COLUMNS:
+            raise ConfigError(("derived", name), "the summary has a column of this name. Rename it.")
+    return Formulas({name: entry.formula for name, entry in presentation.derived.items()}, known, may_appear)
+
+
+def compiled(view: View, where: KeyPath, formulas: Formulas) -> dict[str, Formula]:
+    found = {}
+    for key, reference in view.references():
+        with blaming((*where, key)):
+            found[reference] = formulas.of(reference)
+    return found
+
+
+def experiments_of(view: View, where: KeyPath, known: Sequence[str]) -> list[str]:
+    for name in view.experiment:
+        if name not in known:
+            raise ConfigError((*where, "experiment"), f"unknown experiment '{name}'. {suggestion(name, known)}")
+    if not view.experiment and len(known) > 1 and not (isinstance(view, Figure) and view.script):
+        raise ConfigError(where, f"say which experiment it shows, such as `experiment: {known[0]}`.")
+    return view.experiment or [*known]
+
+
+def is_chosen(row: Row, column: str, values: Iterable[str | None]) -> bool:
+    """As in the matrix, a suite's name stands for its datasets."""
+    return any(
+        is_equal(value, row.get(column)) or (column == "dataset" and value is not None and value == row["suite"])
+        for value in values
+    )
+
+
+def named_values(view: View) -> Iterator[tuple[str, str, str | None]]:
+    """Each value that it spells out, after the key and the column."""
+    choices: list[tuple[str, Mapping[str, Sequence[str | None]] | Choice | str]] = [("order", view.order)]
+    choices += [("filter", each) for each in view.filter] + [("exclude", each) for each in view.exclude]
+    for key, choice in choices:
+        for column, values in () if isinstance(choice, str) else choice.items():
+            yield from ((key, column, value) for value in values)
+
+
+def require_value(rows: Sequence[Row], column: str, value: str | None, where: KeyPath) -> None:
+    if not any(is_chosen(row, column, [value]) for row in rows):
+        known = {as_text(row[column]) for row in rows if row.get(column) is not None}
+        raise ConfigError(where, f"no cell has {column}={value or 'null'}. {suggestion(value or '', known)}")
+
+
+def varying(rows: Sequence[Row], axes: Iterable[str], within: Iterable[str]) -> list[str]:
+    """The axes on which rows differ that are equal in the columns `within`."""
+    names, found = [*within], []
+    keys = [tuple([row.get(name) for name in names]) for row in rows]
+    distinct = len(set(keys))
+    for axis in axes:
+        if len({*zip(keys, [row.get(axis) for row in rows], strict=True)}) > distinct:
+            found.append(axis)
+    return found
+
+
+def refuse_silent_pooling(
+    rows: Sequence[Row], axes: Iterable[str], groups: Sequence[str], view: View, where: KeyPath
+) -> None:
+    pooled = [*view.pooled, *["suite"] * ("dataset" in view.pooled)]
+    loose = varying(rows, axes, [*groups, *pooled])
+    if loose := [axis for axis in loose if axis != "suite" or "dataset" not in loose]:
+        keys = "x, hue, row or col" if isinstance(view, Figure) else "rows or columns"
+        raise ConfigError(
+            where,
+            f"cells that differ in {' and '.join(loose)} would be pooled. Put {'each' if loose[1:] else 'it'} "
+            f"under {keys}, choose a value under filter, or pool with `over: [{', '.join([*view.pooled, *loose])}]`.",
+        )

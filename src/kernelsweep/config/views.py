@@ -1,0 +1,232 @@
+"""The keys of `figures` and `tables`, each of which is a view of the results, and of `derived` and `labels`."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from kernelsweep.config.base import Model, UnknownKey
+from kernelsweep.config.fields import OneOrMore, Text, listed, scalar
+from kernelsweep.config.result_columns import BUSY_TIMES
+from kernelsweep.config.scalars import Scalar, as_text
+
+FigureKind = Literal["bar", "stacked", "line", "box", "heatmap", "forest", "roofline"]
+# By column, the values that are meant. None stands for the cells that lack the column.
+Choice = dict[str, list[str | None]]
+
+ONE_COLUMN, TWO_COLUMNS = 3.33, 7.0
+_WIDTHS = {"single": ONE_COLUMN, "double": TWO_COLUMNS}
+_INCHES = {"in": 1.0, "": 1.0, "cm": 1 / 2.54, "mm": 1 / 25.4, "pt": 1 / 72.27}
+_LONGEST_NAME_BYTES = 200
+# The keys that only some kinds of figure use.
+_ONLY_FOR = {
+    "value": ("heatmap",),
+    "normalise": ("stacked",),
+    "categories": ("stacked",),
+    "ceilings": ("roofline",),
+    "geomean": ("bar", "box", "forest"),
+    "intervals": ("bar", "line"),
+    "log": ("bar", "line", "box", "heatmap", "forest"),
+    "sort": ("bar", "stacked", "box", "heatmap", "forest"),
+}
+_FOR_A_SCRIPT = {"script", "sources", "experiment", "filter", "exclude", "width", "height", "font"}
+
+
+def _choice(written: Any) -> Choice:
+    if not (isinstance(written, dict) and written and all(values != [] for values in written.values())):
+        raise ValueError("expected columns with their values, such as {k: [64, 128]}.")
+    return {name: [v if v is None else as_text(scalar(v)) for v in listed(values)] for name, values in written.items()}
+
+
+def _condition(written: Any) -> Choice | str:
+    return written if isinstance(written, str) else _choice(written)
+
+
+def _labels(written: Any) -> dict[str, str]:
+    """`kernel: {wmma: Ours}` is `kernel=wmma: Ours`."""
+    if not isinstance(written, dict):
+        raise ValueError("expected columns with their labels, such as {k: Columns, kernel=wmma: Ours}.")
+    labels: dict[str, str] = {}
+    for name, label in written.items():
+        own = {f"{name}={value}": text for value, text in label.items()} if isinstance(label, dict) else {name: label}
+        labels |= {str(key): as_text(scalar(text)) for key, text in own.items()}
+    return labels
+
+
+def _inches(written: Any) -> float:
+    length = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(in|cm|mm|pt|)", text := as_text(scalar(written)))
+    inches = float(length[1]) * _INCHES[length[2]] if length else _WIDTHS.get(text, 0)
+    if not 0.5 <= inches <= 40:
+        raise ValueError("expected single, double, or a length from 0.5in to 40in, such as 8.5cm or 240pt.")
+    return inches
+
+
+def _file_name(name: str) -> str:
+    if not name or re.search(r"^\.|[/{}\x00-\x1f]", name) or len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
+        raise ValueError("this names a file, so it must be short, with no '/', brace or leading '.'. Use `title`.")
+    return name
+
+
+def file_name_for(name: str) -> str:
+    return re.sub(r"^\.|[/{}\x00-\x1f]", "_", name).encode(errors="replace")[:150].decode(errors="ignore")
+
+
+_Values = dict[str, Scalar | list[Scalar | None] | None]
+Condition = Annotated[Choice | str, PlainValidator(_condition, json_schema_input_type=_Values | str)]
+Labels = Annotated[dict[str, str], PlainValidator(_labels, json_schema_input_type=dict[str, str | dict[str, str]])]
+Length = Annotated[float, PlainValidator(_inches, json_schema_input_type=str)]
+FileName = Annotated[str, AfterValidator(_file_name)]
+Columns = OneOrMore[Text]
+
+
+class View(Model):
+    experiment: OneOrMore[Text] = []
+    filter: OneOrMore[Condition] = []
+    exclude: OneOrMore[Condition] = []
+    over: Columns = []
+    mean: Literal["geometric", "arithmetic"] | None = None
+    same_cells: bool = True
+    geomean: bool | None = None
+    intervals: bool = True
+    order: dict[str, OneOrMore[Text]] = {}
+    sort: Text | None = None
+    labels: Labels = {}
+    title: Text | None = None
+    notes: bool = True
+
+    @property
+    def groups(self) -> list[str]:
+        """The columns that tell its bars, boxes or entries apart."""
+        raise NotImplementedError
+
+    @property
+    def arranges_itself(self) -> bool:
+        """Whether the axes that it does not name get a place without the user's help."""
+        raise NotImplementedError
+
+    @property
+    def pooled(self) -> list[str]:
+        return self.over
+
+    def references(self) -> Iterator[tuple[str, str]]:
+        """Each column or expression that it reads, after the key that names it."""
+        for key in ("x", "y", "value", "hue", "row", "col", "rows", "columns", "values", "over", "order"):
+            yield from ((key, reference) for reference in getattr(self, key, ()))
+        for key in ("filter", "exclude"):
+            for condition in getattr(self, key):
+                yield from ((key, reference) for reference in listed_columns(condition))
+        if self.sort:
+            yield "sort", self.sort.removeprefix("-")
+
+
+def listed_columns(condition: Choice | str) -> list[str]:
+    return [condition] if isinstance(condition, str) else [*condition]
+
+
+class Figure(View):
+    kind: FigureKind | None = None
+    x: Columns = []
+    y: Columns = []
+    value: Columns = []
+    hue: Columns = []
+    row: Columns = []
+    col: Columns = []
+    log: OneOrMore[Literal["x", "y", "value", "none"]] | None = None
+    share_y: bool = True
+    normalise: bool = False
+    categories: OneOrMore[Text] = []
+    ceilings: Literal["device", "measured"] = "device"
+    width: Length | None = None
+    height: Length | None = None
+    font: Text | None = None
+    script: Text | None = None
+    sources: OneOrMore[Text] = []
+
+    @property
+    def places(self) -> list[str]:
+        """The columns whose values stand along the axis of names."""
+        return [name for name in (*self.y, *self.x) if name != "speedup"] if self.kind == "forest" else self.x
+
+    @property
+    def measures(self) -> list[str]:
+        """The numbers that it shows. Empty for the default."""
+        by_kind = {"forest": ["speedup"], "heatmap": self.value or self.hue, "roofline": [*self.x, *self.y]}
+        return by_kind.get(self.kind or "", self.y)
+
+    @property
+    def groups(self) -> list[str]:
+        along = [] if self.kind == "roofline" else self.places
+        return [*self.row, *self.col, *along, *(self.y if self.kind == "heatmap" else self.hue)]
+
+    @property
+    def arranges_itself(self) -> bool:
+        return self.kind == "roofline" or not self.places
+
+    @property
+    def pooled(self) -> list[str]:
+        return self.over or (["dataset"] if self.kind == "box" else [])
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> Self:
+        for key in sorted(self.model_fields_set):
+            if self.script and key not in _FOR_A_SCRIPT:
+                raise UnknownKey(key, "a script decides this itself. Remove the key.")
+            if key in _ONLY_FOR and (self.kind or "bar") not in _ONLY_FOR[key]:
+                raise UnknownKey(key, f"is for the kind {' or '.join(_ONLY_FOR[key])}. Remove it, or change `kind`.")
+        if self.sources and not self.script:
+            raise UnknownKey("sources", "is for a figure that has a `script`. Remove it.")
+        if self.kind in ("line", "heatmap") and not (self.x and (self.y or self.kind == "line")):
+            raise ValueError("a line needs x, and a heatmap x and y.")
+        if self.kind == "heatmap" and self.hue and self.value:
+            raise UnknownKey("hue", "in a heatmap this is another name for `value`. Remove one.")
+        if self.kind == "roofline" and (len(self.x) > 1 or len(self.y) > 1):
+            raise ValueError("x and y are one column each: FLOP per byte, and FLOP per second.")
+        if self.kind not in ("stacked", "roofline") and len(self.measures) > 1:
+            raise ValueError(f"one figure shows one number, not {self.measures}. Write several, or use `stacked`.")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_add_up(self) -> Self:
+        busy = [name for name in self.y if name in BUSY_TIMES or name.startswith("trace_category_")]
+        if len(busy) > 1:
+            names = ", ".join(re.sub(r"^trace_(category_)?|_ns$", "", name) for name in busy)
+            raise UnknownKey("y", f"these times may overlap, and would count twice. Write categories: [{names}].")
+        if self.y and self.categories:
+            raise ValueError("give either y or categories.")
+        if self.kind == "stacked" and self.mean == "geometric":
+            raise UnknownKey("mean", "geometric means of the parts do not add up to the total. Remove the key.")
+        return self
+
+
+class Table(View):
+    rows: Columns = []
+    columns: Columns = []
+    values: Columns = []
+    digits: int = Field(default=3, ge=1, le=15)
+
+    @property
+    def groups(self) -> list[str]:
+        return [*self.rows, *self.columns]
+
+    @property
+    def arranges_itself(self) -> bool:
+        return not self.rows
+
+
+class Derived(Model):
+    formula: Text
+    unit: Text | None = None
+
+
+def _derived(entry: Any) -> Any:
+    return entry if isinstance(entry, dict | Derived) else {"formula": entry}
+
+
+class Presentation(Model):
+    """The part of the config that decides nothing about measuring."""
+
+    derived: dict[str, Annotated[Derived, BeforeValidator(_derived, json_schema_input_type=str | Derived)]] = {}
+    labels: Labels = {}
+    figures: dict[FileName, Figure] = {}
+    tables: dict[FileName, Table] = {}

@@ -1,0 +1,27 @@
+"""`kernelsweep draw`. It plans nothing, so it needs no GPU, compiler, source or dataset."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kernelsweep.analysis.figures.files import write_figure
+from kernelsweep.analysis.report.page import write_report
+from kernelsweep.analysis.tables.files import write_table
+from kernelsweep.analysis.views.study import Study
+from kernelsweep.config.default_figures import presentation_of
+from kernelsweep.config.load import errors_located_in, load
+from kernelsweep.store import layout
+
+
+def run_draw(root: Path, config_files: Sequence[Path], results: Path) -> Iterator[Path]:
+    """Gives one file of each thing that it has written."""
+    config, documents = load(root, config_files, {})
+    with errors_located_in(documents[-1]):
+        study = Study(results, presentation_of(config))
+        # They would vouch for files that are about to be replaced.
+        shutil.rmtree(results / layout.SPECS.relative_to(layout.RESULTS), ignore_errors=True)
+        for name in study.presentation.figures:
+            yield write_figure(study, name)
+        for name in study.presentation.tables:
+            yield write_table(study, name)
+        yield write_report(study)

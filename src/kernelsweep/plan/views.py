@@ -1,0 +1,154 @@
+"""Checks the figures and tables against the planned cells, so that a mistake in them costs no GPU time."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from kernelsweep.config import result_columns, view_checks
+from kernelsweep.config.expressions import Formula, Row, as_number
+from kernelsweep.config.models import Config
+from kernelsweep.config.view_checks import AXES, blaming, is_chosen, require_value
+from kernelsweep.config.views import Choice, Figure, View
+from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.formats import ncu_metrics
+from kernelsweep.plan.matrix import Cell
+from kernelsweep.plan.project_files import ProjectFiles
+
+# A mark for each of their values tells nothing about the other axes.
+_WITHIN_A_CELL = ("case", "baseline")
+
+
+def check_views(config: Config, cells: Sequence[Cell], project: ProjectFiles) -> None:
+    if not (config.derived or config.labels or config.figures or config.tables):
+        return
+    planned = _Planned(config, cells)
+    for name in config.derived:
+        with blaming(("derived", name)):
+            planned.formulas.of(name)
+    planned.check_labels(config.labels, ("labels",), set())
+    for section in ("figures", "tables"):
+        for name, view in getattr(config, section).items():
+            planned.check(view, (section, name))
+    for name, figure in config.figures.items():
+        script_sources(figure, project, ("figures", name))
+
+
+def script_sources(figure: Figure, project: ProjectFiles, where: KeyPath) -> tuple[str, ...]:
+    if not figure.script:
+        return ()
+    if not os.path.isfile(script := project.absolute(figure.script)):
+        raise ConfigError((*where, "script"), f"there is no file '{figure.script}'. Paths start at the project folder.")
+    for entry in (entry for entry in figure.sources if not project.matching(entry)):
+        raise ConfigError((*where, "sources"), f"no file matches '{entry}'. Paths start at the project folder.")
+    return script, *(
+        file for entry in figure.sources for each in project.matching(entry) for file in project.expand(each)
+    )
+
+
+class _Planned:
+    def __init__(self, config: Config, cells: Sequence[Cell]) -> None:
+        self._config, self._rows = config, [cell.columns() for cell in cells]
+        self._settings = {cell.settings for cell in cells}
+        self._axes = [*AXES, *dict.fromkeys(axis for cell in cells for axis in cell.axes)]
+        self._identity = set[str]().union(*self._rows)
+        own = [f"kernelsweep_{name}" if name in self._identity else name for name in (*result_columns.SUMMARY, "cell")]
+        has_files = any(cell.member and (cell.member.file or cell.member.generate) for cell in cells)
+        self._known = {*self._identity, *own, *result_columns.SHAPE * has_files, *self._metrics_named()}
+        self._known |= {*map(result_columns.category_column, self._categories)}
+        self.formulas = view_checks.formulas_of(config, self._identity, self._known, self._metrics_left_open())
+
+    def check(self, view: View, where: KeyPath) -> None:
+        experiments = view_checks.experiments_of(view, where, [*self._config.experiments])
+        formulas = view_checks.compiled(view, where, self.formulas)
+        rows = [row for row in self._rows if row["experiment"] in experiments]
+        for key, column, value in view_checks.named_values(view):
+            if self._is_settled(column):
+                require_value(rows, column, value, (*where, key))
+        self.check_labels(view.labels, (*where, "labels"), {"x", "y", "value", *formulas})
+        self._check_baselines(view, where, experiments, formulas)
+        if isinstance(view, Figure):
+            self._check_figure(view, where, rows[0], formulas)
+        if (chosen := self._chosen(view, rows)) == []:
+            raise ConfigError(where, "filter and exclude leave no cell. Widen them.")
+        if chosen and not view.arranges_itself and (groups := self._groups(view, formulas)) is not None:
+            view_checks.refuse_silent_pooling(chosen, self._axes, groups, view, where)
+
+    def check_labels(self, labels: dict[str, str], where: KeyPath, further: set[str]) -> None:
+        for key in (key for key in labels if key not in further):
+            column, equals, value = key.partition("=")
+            if column not in self._known and (owner := self._column_with(key)):
+                raise ConfigError((*where, key), f"is a value, and not a column. Write {owner}={key}.")
+            if column != "category" and column not in further:
+                with blaming((*where, key)):
+                    self.formulas.definition(column)
+            if equals and self._is_settled(column):
+                require_value(self._rows, column, value, (*where, key))
+
+    def _check_baselines(self, view: View, where: KeyPath, names: list[str], formulas: dict[str, Formula]) -> None:
+        compares = any(each.baseline_columns or "speedup" in each.columns for each in formulas.values())
+        compares |= isinstance(view, Figure) and (view.normalise or view.kind == "forest")
+        if compares and not any(self._config.experiments[name].compare for name in names):
+            raise ConfigError(where, f"needs a baseline. Give the experiment {names[0]} a `compare`.")
+
+    def _check_figure(self, figure: Figure, where: KeyPath, row: Row, formulas: dict[str, Formula]) -> None:
+        texts = {name: name for name, kind in result_columns.SUMMARY.items() if kind == "text"}
+        for reference in (each for each in figure.measures if each in formulas):
+            with blaming(where):
+                as_number(formulas[reference].evaluate({reference: texts.get(reference), **row}, row))
+        known = [*self._categories, "kernel", "copy", "memset", "allocation"]
+        for name in (name for name in figure.categories if name not in known):
+            raise ConfigError((*where, "categories"), f"unknown category '{name}'. {suggestion(name, known)}")
+
+    def _is_settled(self, column: str) -> bool:
+        """Unless they are declared, the GPUs are those that this machine happens to know."""
+        is_counted = column in result_columns.SHAPE
+        return column in self._identity and not is_counted and (column != "gpu" or bool(self._config.gpus))
+
+    def _column_with(self, value: str) -> str | None:
+        return next((axis for axis in self._axes if any(is_chosen(row, axis, [value]) for row in self._rows)), None)
+
+    def _chosen(self, view: View, rows: Sequence[Row]) -> list[Row] | None:
+        """None where the results have a say."""
+        wanted: list[tuple[bool, Choice]] = []
+        for keeps, condition in [*((True, each) for each in view.filter), *((False, each) for each in view.exclude)]:
+            if isinstance(condition, str):
+                return None
+            choice = {column: v for column, v in condition.items() if not (keeps and column in _WITHIN_A_CELL)}
+            if not all(map(self._is_settled, choice)):
+                return None
+            wanted.append((keeps, choice))
+        return [
+            row
+            for row in rows
+            if all(keeps == all(is_chosen(row, *pair) for pair in choice.items()) for keeps, choice in wanted)
+        ]
+
+    def _groups(self, view: View, formulas: dict[str, Formula]) -> list[str] | None:
+        """The planned columns that tell its marks apart, or more. None where the results have a say."""
+        groups = set[str]()
+        for formula in (formulas[reference] for reference in (*view.groups, *view.over)):
+            for column in {*formula.columns, *formula.baseline_columns}.difference(_WITHIN_A_CELL):
+                if column not in self._identity and column not in result_columns.SHAPE:
+                    return None
+                groups |= {"suite", "dataset"} if column in result_columns.SHAPE else {column}
+        return sorted(groups)
+
+    @cached_property
+    def _categories(self) -> list[str]:
+        return sorted({name for settings in self._settings for name in settings.trace.categories})
+
+    @cached_property
+    def _metric_entries(self) -> set[str]:
+        written = {entry for settings in self._settings for entry in settings.profile.metrics}
+        return {entry.strip() for each in written for entry in each.split(",")}
+
+    def _metrics_named(self) -> Iterator[str]:
+        yield from (ncu_metrics.DURATION, *ncu_metrics.ALWAYS_SHOWN)
+        yield from (entry for entry in self._metric_entries if ":" not in entry)
+
+    def _metrics_left_open(self) -> Callable[[str], bool]:
+        """ncu adds the roll-ups of a metric that has none, and only it knows what a group or a pattern holds."""
+        if any(":" in entry for entry in self._metric_entries):
+            return lambda name: "__" in name or "inst_" in name
+        stems = tuple(f"{entry}." for entry in self._metric_entries if "." not in entry)
+        return lambda name: name.startswith(stems)
