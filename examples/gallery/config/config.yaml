@@ -33,12 +33,12 @@ experiments:
 derived:
   throughput: {formula: 2 * dataset_nnz * k / time_ns * 1e9, unit: FLOP/s}
 
-labels: {k: Columns of B, kernel=cusparse: cuSPARSE, throughput: Throughput}
+labels: {kernel=cusparse: cuSPARSE, throughput: Throughput}
 
 figures:
   bar: {kind: bar, x: dataset, y: speedup, hue: kernel, filter: {k: 128}, geomean: true}
   stacked: {kind: stacked, x: dataset, hue: kernel, filter: {k: 8}, normalise: true}
-  line: {kind: line, x: k, y: time_ns, hue: kernel, col: dataset, labels: {k: Columns of B}}
+  line: {kind: line, x: k, y: time_ns, hue: kernel, col: dataset}
   heatmap: {kind: heatmap, x: k, y: [kernel, dataset], value: throughput}
   forest: {kind: forest, y: [dataset, k], hue: kernel, filter: {kernel: [coalesced, vectorised], k: [32, 512]}}
   roofline: {kind: roofline, hue: kernel}

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.analysis import columns
-from kernelsweep.analysis.arrow_types import storable
 from kernelsweep.analysis.cell_logs import write_logs
 from kernelsweep.analysis.cell_results import CellResults, join_results
+from kernelsweep.analysis.commands import command_rows
 from kernelsweep.analysis.dataset_shapes import with_shapes
 from kernelsweep.analysis.details import Details
 from kernelsweep.analysis.mixed_machines import note_mixed_machines
@@ -73,7 +72,7 @@ def _write_the_rest(root: Path, cells: Sequence[CellResults], identity: pa.Table
     write_logs(root, cells)
     _write(root, "advice", [_by_cell(identity, [*map(_advice, cells)], columns.ADVICE)])
     _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], columns.CATEGORIES)])
-    _write(root, "commands", [_by_cell(identity, _commands(cells), columns.COMMANDS)])
+    _write(root, "commands", [_by_cell(identity, command_rows(cells), columns.COMMANDS)])
     _write(root, "comparisons", [_by_cell(identity, comparisons, columns.COMPARISONS)])
     write_atomically(root / layout.OVERVIEW, overview(cells, lines).encode(errors="replace"))
     table = columns.typed_table([line.row for line in lines], columns.SUMMARY)
@@ -90,17 +89,6 @@ def _categories(cell: CellResults, activities: Details) -> list[Row]:
 
 def _advice(cell: CellResults) -> list[Row]:
     return list(profile.figures["advice"]) if (profile := cell.measured("profile")) else []
-
-
-def _commands(cells: Sequence[CellResults]) -> list[list[Row]]:
-    """The first of the cells that share their settings and build stands for them all."""
-    alike = Counter(cell.entry["kind"] for cell in cells)
-    return [
-        [{"stage": stage, "command": storable(line), "cells": count} for stage, line in cell.entry["commands"]]
-        if (count := alike.pop(cell.entry["kind"], 0))
-        else []
-        for cell in cells
-    ]
 
 
 def _by_cell(identity: pa.Table, rows: Sequence[list[Row]], types: Mapping[str, Any]) -> pa.Table:

@@ -46,7 +46,8 @@ def draw_box(chart: Chart) -> Plotted:
             if has_means:
                 means = [math.nan if mark.value is None else mark.value / unit.size for mark in members]
                 line: dict[str, Any] = {
-                    "color": look.stroke,
+                    "color": look.dark,
+                    "linewidth": 0.8,
                     "linestyle": look.dashes if is_ordered else "none",
                     "marker": "D",
                 }

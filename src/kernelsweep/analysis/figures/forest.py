@@ -37,7 +37,7 @@ def draw_forest(chart: Chart) -> Plotted:
     )
     slots = {panel: Slots(chart, panel, "y", own, measure.name_of_the_mean) for panel, own in chart.by_panel(marks)}
     is_roomy = page.panel_height >= chart.most_in_a_panel(marks) * height_of("x", NOTE_SIZE) * 1.25
-    words = _words(marks) if is_roomy and page.width / across > 1.6 else {}
+    words = _words(marks) if is_roomy and page.width / across > 2.2 else {}
     page.after_each = max((width_of(each, NOTE_SIZE) + 0.06 for each in words.values()), default=0)
     values = [1.0, *(mark.value for mark in marks if mark.value)]
     is_logarithmic = "x" in figure.log if figure.log is not None else max(values) > _WIDEST_LINEAR * min(values)

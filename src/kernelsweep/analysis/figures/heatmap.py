@@ -4,7 +4,6 @@ import math
 from functools import partial
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import seaborn as sns
 from matplotlib.cm import ScalarMappable
@@ -34,7 +33,8 @@ def draw_heatmap(chart: Chart) -> Plotted:
     page.labels["x"] = chart.title_of_places()
     page.labels["y"] = naming.label("y") or ", ".join(map(naming.title, figure.y))
     marks = measure.marks(figure.groups, [])
-    panels = chart.open_panels(chart.selection.entries, 2 * len({mark.key(figure.x) for mark in marks}))
+    across = len({mark.key(figure.x) for mark in marks})
+    panels = chart.open_panels(chart.selection.entries, 2 * across)
     lines, down = max(len({entry.key(figure.y) for entry in panel.entries}) for panel in panels), panels[-1].row + 1
     has_names = lines * down * _LINE / 2 <= _TALLEST
     page.panel_height = figure.height or max(
@@ -46,8 +46,8 @@ def draw_heatmap(chart: Chart) -> Plotted:
     texts = {m: ratios[m].value if measure.is_relative else plain_text(value, 3) for m, value in values.items()}
     shown: list[Mark] = []
     for panel, own in chart.by_panel(marks):
-        xs = {key: n for n, key in enumerate(naming.ordered(figure.x, panel.entries, by_sort=True))}
-        ys = {key: n for n, key in enumerate(naming.ordered(figure.y, panel.entries, by_sort=True))}
+        xs = {key: n for n, key in enumerate(naming.ordered(figure.x, panel.entries, by_sort=across >= lines))}
+        ys = {key: n for n, key in enumerate(naming.ordered(figure.y, panel.entries, by_sort=across < lines))}
         fields = dict(sorted(((ys[mark.key(figure.y)], xs[mark.key(figure.x)]), mark) for mark in own))
         grid = [
             [values.get(fields[y, x], math.nan) if (y, x) in fields else math.nan for x in xs.values()]
@@ -57,25 +57,25 @@ def draw_heatmap(chart: Chart) -> Plotted:
         sns.heatmap(grid, ax=panel.axes, cmap=colours.get_cmap(), norm=colours.norm, **options)
         for y, x in (place for place, mark in fields.items() if mark.gap):
             panel.axes.add_patch(Rectangle((x, y), 1, 1, **_GAP))
-        panel.name("x", (n + 0.5 for n in xs.values()), (naming.key(figure.x, key, True) for key in xs))
-        panel.name("y", (n + 0.5 for n in ys.values()), (naming.key(figure.y, key, True) for key in ys))
+        panel.name("x", (n + 0.5 for n in xs.values()), (naming.key(figure.x, key, True) for key in xs), margin=0)
+        panel.name("y", (n + 0.5 for n in ys.values()), (naming.key(figure.y, key, True) for key in ys), margin=0)
         page.finishing.append(partial(_write_numbers, page, panel, fields, texts, colours, values))
         shown += fields.values()
-    _add_colour_bar(page, colours, title, down * page.panel_height)
+    _add_colour_bar(page, colours, title, down * page.panel_height, measure.is_relative)
     page.legend += [(Patch(**_GAP), "missing")] * any(mark.gap for mark in marks)
     chart.account_for(measure.gaps, measure)
     return chart.plotted(measure, shown)
 
 
 def _colours(values: list[float], is_relative: bool, is_logarithmic: bool) -> ScalarMappable:
-    """Twice as fast and half as fast are equally far from white."""
+    """Lightness rises with the value. Twice as fast and half as fast are equally far from the grey in the middle."""
     low, high = min(values, default=1), max(values, default=1)
     if is_relative and low > 0:
         reach = max(high, 1 / low, 1.05)
-        return ScalarMappable(LogNorm(1 / reach, reach), mpl.colormaps["RdBu"])
+        return ScalarMappable(LogNorm(1 / reach, reach), "cividis")
     if low == high:
         low, high = (low / 2, 2 * high) if low > 0 else (low - 1, high + 1)
-    return ScalarMappable((LogNorm if is_logarithmic else Normalize)(low, high), mpl.colormaps["cividis"])
+    return ScalarMappable((LogNorm if is_logarithmic else Normalize)(low, high), "cividis")
 
 
 def _write_numbers(
@@ -90,7 +90,7 @@ def _write_numbers(
             return
 
 
-def _add_colour_bar(page: Page, colours: ScalarMappable, title: str, height: float) -> None:
+def _add_colour_bar(page: Page, colours: ScalarMappable, title: str, height: float, is_relative: bool) -> None:
     height, is_logarithmic = min(height, 2.5), isinstance(colours.norm, LogNorm)
     ticks = number_ticks(colours.get_clim(), is_logarithmic, height, lambda text: 1.4 * height_of(text, TICK_SIZE))
     title = wrapped(title, height + 0.1, LABEL_SIZE)
@@ -104,5 +104,7 @@ def _add_colour_bar(page: Page, colours: ScalarMappable, title: str, height: flo
         bar = page.figure.colorbar(colours, cax=axes, label=title)
         bar.set_ticks([*ticks], labels=[*ticks.values()])
         bar.minorticks_off()
+        if is_relative:
+            axes.axhline(1, color="white", linewidth=0.8, gid="parity")
 
     page.finishing.append(finish)

@@ -10,6 +10,7 @@ from kernelsweep.analysis.views.measure import Key, Mark
 from kernelsweep.analysis.views.naming import with_unit
 from kernelsweep.analysis.views.units import base_unit, with_prefix
 from kernelsweep.config.expressions import numeric
+from kernelsweep.config.result_columns import SHAPE
 from kernelsweep.errors import ConfigError
 
 _MOST_MEASURED_TICKS, _MOST_LARGE_MARKERS = 24, 24
@@ -28,6 +29,10 @@ def draw_line(chart: Chart) -> Plotted:
     chart.open_panels(chart.selection.entries, marks_across=0)
     x_is_logarithmic = bool(numbers) and chart.is_logarithmic("x", numbers.values())
     y_is_logarithmic = chart.is_logarithmic("y", (mark.value for mark in marks))
+    # Many datasets in the order of their size are a cloud, and not a curve.
+    are_joined = len(keys) <= _MOST_LARGE_MARKERS or chart.selection.formula(figure.x[0]).columns.isdisjoint(
+        ("dataset", *SHAPE)
+    )
     shown: list[Mark] = []
     for panel, own in chart.by_panel(marks):
         for look, members in chart.by_series(own):
@@ -36,7 +41,12 @@ def draw_line(chart: Chart) -> Plotted:
             x, y = [places[mark.key(figure.x)] for mark in drawn], [(mark.value or 0) / unit.size for mark in drawn]
             if drawn:
                 size = 3.5 if len(drawn) <= _MOST_LARGE_MARKERS else 1.8
-                style = {"color": look.stroke, "linestyle": look.dashes, "markersize": size, **look.point}
+                style = {
+                    "color": look.stroke,
+                    "linestyle": look.dashes if are_joined else "none",
+                    "markersize": size,
+                    **look.point,
+                }
                 sns.lineplot(x=x, y=y, units=[*map(stretches.get, drawn)], estimator=None, ax=panel.axes, **style)
             draw_intervals(panel, "y", x, drawn, unit.size, look.stroke)
             chart.cross_out(panel, "x", [places[mark.key(figure.x)] for mark in members if mark.value is None], look)
@@ -49,8 +59,8 @@ def draw_line(chart: Chart) -> Plotted:
             panel.name("x", places.values(), (chart.naming.key(figure.x, key, True) for key in keys))
     if numbers:
         chart.scale("x")
-    chart.scale("y", measure.is_relative, from_zero=not measure.is_relative)
-    page.legend += [(look.symbol(has_line=True), name) for look, name in chart.legend_of_series(placed)]
+    chart.scale("y", measure.is_relative)
+    page.legend += [(look.symbol(are_joined), name) for look, name in chart.legend_of_series(placed)]
     chart.account_for(dict.fromkeys(unplaced, f"without {figure.x[0]}") | measure.gaps, measure)
     return chart.plotted(measure, shown, figure.intervals)
 

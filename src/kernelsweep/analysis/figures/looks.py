@@ -35,6 +35,11 @@ class Look(NamedTuple):
         return _shaded(self.colour, -0.25) if lightness(self.colour) > 0.7 else self.colour
 
     @property
+    def dark(self) -> str:
+        """For a line across areas of its own colour."""
+        return _shaded(self.colour, -0.5)
+
+    @property
     def area(self) -> dict[str, Any]:
         return {"facecolor": self.colour, "hatch": self.hatch, "edgecolor": INK, "linewidth": 0.4}
 

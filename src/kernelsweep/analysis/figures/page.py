@@ -13,6 +13,7 @@ from matplotlib.legend import Legend
 from kernelsweep.analysis.figures.lettering import fitted, height_of, width_of, wrapped
 from kernelsweep.analysis.figures.panels import Direction, Panel, letter_axes, letter_single_bars
 from kernelsweep.analysis.figures.style import FAINT_INK, LABEL_SIZE, NOTE_SIZE, TICK_SIZE
+from kernelsweep.grouping import grouped
 
 _EDGE, _SPACE, _BETWEEN_PANELS = 0.03, 0.05, 0.12
 # For half of the last number under the axis.
@@ -41,7 +42,9 @@ class Page:
     after_each: float = 0.0
     after_all: float = 0.0
     finishing: list[Callable[[], None]] = field(default_factory=list)
+    # Known once it is laid out: a panel's width, and the bottom and top of them all.
     panel_width: float = 0.0
+    span: tuple[float, float] = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         self.figure = Figure(figsize=(self.width, 1))
@@ -52,7 +55,7 @@ class Page:
 
     def lay_out(self) -> None:
         rows, cols = (1 + max(getattr(panel, each) for panel in self.panels) for each in ("row", "col"))
-        left_labels = self._letter("y", self.panel_height, room=0.4 * self.width / (cols if self._differ("y") else 1))
+        left_labels = self._letter("y", self.panel_height, self._room_for_names(cols))
         y_label = wrapped(self.labels.get("y", ""), rows * self.panel_height + 0.2, LABEL_SIZE)
         lefts = self._lefts(_EDGE + height_of(y_label, LABEL_SIZE) + _SPACE * bool(y_label), left_labels, cols)
         left, right = lefts[0], lefts[-1] + self.panel_width
@@ -96,14 +99,16 @@ class Page:
         across, up = self.figure.get_size_inches()
         axes.set_position((left / across, bottom / up, width / across, height / up))
 
-    def _differ(self, direction: Direction) -> bool:
-        return len({panel.names.get(direction) for panel in self.panels}) > 1
+    def _room_for_names(self, cols: int) -> float:
+        rows = grouped(self.panels, lambda panel: panel.row).values()
+        are_shared = all(len({panel.names.get("y") for panel in row}) == 1 for row in rows)
+        return (0.4 if cols <= 2 else 0.25) * self.width / (1 if are_shared else cols)
 
     def _letter(self, direction: Direction, length: float, room: float) -> dict[Panel, float]:
-        if (depths := letter_axes(self.panels, direction, length, room)) is None:
-            count = len({text for panel in self.panels for text in panel.names[direction].texts})
-            self.labels[direction] = f"{self.labels.get(direction, '')} ({count:,} of them, named in the CSV file)"
-        return depths or {}
+        depths, lacks_names = letter_axes(self.panels, direction, length, room)
+        if lacks_names:
+            self.labels[direction] = f"{self.labels.get(direction, '')} (named in the CSV file)"
+        return depths
 
     def _lefts(self, start: float, labels: dict[Panel, float], cols: int) -> list[float]:
         before = [max((labels.get(p, 0) for p in self.panels if p.col == col), default=0) for col in range(cols)]

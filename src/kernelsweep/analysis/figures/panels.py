@@ -39,11 +39,19 @@ class Panel:
     def limits(self, direction: Direction) -> tuple[float, float]:
         return self.axes.get_xlim() if direction == "x" else self.axes.get_ylim()
 
-    def name(self, direction: Direction, places: Iterable[float], texts: Iterable[str]) -> None:
+    def name(
+        self,
+        direction: Direction,
+        places: Iterable[float],
+        texts: Iterable[str],
+        ends_in_a_mean: bool = False,
+        margin: float = 0.01,
+    ) -> None:
         """The first is on the left, or on top."""
         places = tuple(places)
-        ends = places[0] - 0.5, places[-1] + 0.5
-        self.names[direction] = Names(places, tuple(texts), ends[1] - ends[0])
+        beyond = max(0.5, margin * len(places))
+        ends = places[0] - beyond, places[-1] + beyond
+        self.names[direction] = Names(places, tuple(texts), ends[1] - ends[0], ends_in_a_mean)
         self.axes.set(**{"xlim": ends} if direction == "x" else {"ylim": ends[::-1]})
 
 
@@ -54,25 +62,28 @@ def share_limits(panels: Sequence[Panel], direction: Direction) -> None:
         panel.axes.set(**{f"{direction}lim": (min(ends), max(ends))})
 
 
-def letter_axes(panels: Sequence[Panel], direction: Direction, length: float, room: float) -> dict[Panel, float] | None:
-    """How far each panel's tick labels reach. None if there is no room for the names, which are then left out."""
+def letter_axes(
+    panels: Sequence[Panel], direction: Direction, length: float, room: float
+) -> tuple[dict[Panel, float], bool]:
+    """How far each panel's tick labels reach, and whether names were left out for want of room."""
     lettered = [panel for panel in panels if not _repeats_its_neighbour(panel, panels, direction)]
     for panel in panels:
         panel.axis(direction).set_ticks([], minor=True)
         panel.axis(direction).label.set_visible(False)
     if direction not in panels[0].names:
         depths = {panel: _put_numbers(panel, direction, length, panel in lettered) for panel in panels}
-        return {panel: depths[panel] + TICK for panel in lettered}
+        return {panel: depths[panel] + TICK for panel in lettered}, False
     names = [panel.names[direction] for panel in lettered]
     texts = name_ticks.below(names, length) if direction == "x" else name_ticks.beside(names, length, room)
+    depths = {}
     for panel in panels:
         places = panel.names[direction].places if texts else ()
         panel.axis(direction).set_ticks(places, [""] * len(places))
-    if texts is None:
-        return None
-    for panel, own in zip(lettered, texts, strict=True):
-        _put_names(panel.axis(direction), panel.names[direction], own)
-    return {panel: own.depth + TICK for panel, own in zip(lettered, texts, strict=True)}
+    for number, (panel, own) in enumerate(zip(lettered, names, strict=True)):
+        shown, text = (own, texts[number]) if texts else name_ticks.only_the_mean(own, is_turned=direction == "x")
+        _put_names(panel.axis(direction), shown, text)
+        depths[panel] = text.depth + TICK * bool(shown.texts)
+    return depths, not texts
 
 
 def letter_single_bars(panels: Sequence[Panel], length: float) -> float | None:

@@ -97,7 +97,10 @@ def _described(ceiling: Ceiling) -> str:
 
 def _sources(chart: Chart, roofs: dict[str, list[Ceiling]]) -> str:
     sources = grouped((ceiling for own in roofs.values() for ceiling in own), lambda ceiling: ceiling.source)
-    said = [f"{' and '.join(dict.fromkeys(c.name for c in own))}: {source}." for source, own in sources.items()]
+    names = {source: " and ".join(dict.fromkeys(c.name for c in own)) for source, own in sources.items()}
+    said = [
+        f"Ceiling of {name}: {source}." if len(names) > 1 else f"Ceilings: {source}." for source, name in names.items()
+    ]
     lacking = [chart.naming.value("gpu", gpu) for gpu, own in roofs.items() if not _ridges(own)]
     said += [f"No ceilings for {', '.join(lacking)}: its profiles lack the roofline's counters."] * bool(lacking)
-    return " ".join(sentence[0].upper() + sentence[1:] for sentence in said)
+    return " ".join(said)

@@ -23,7 +23,7 @@ class Slots:
         centres: dict[Any, float] = {key: float(number) for number, key in enumerate(keys)}
         texts = [naming.key(along, key, is_under_its_title=True) for key in keys]
         if None in members:
-            apart = 0.25 + len(keys) / 60
+            apart = 0.25 + len(keys) / 50
             centres[None] = len(keys) + apart
             texts.append(name_of_the_mean)
             divider = panel.axes.axvline if direction == "x" else panel.axes.axhline
@@ -34,7 +34,7 @@ class Slots:
         for key, centre in centres.items():
             for number, mark in enumerate(own := sorted(members[key], key=lambda mark: series[mark.key(hue)])):
                 self.places[mark] = centre + (number - (len(own) - 1) / 2) * self.width
-        self._name = partial(panel.name, direction, centres.values(), texts)
+        self._name = partial(panel.name, direction, centres.values(), texts, None in members)
 
     def name_the_axis(self) -> None:
         """After drawing, since seaborn sets limits of its own."""

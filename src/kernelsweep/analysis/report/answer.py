@@ -89,5 +89,10 @@ def _compared(mark: Mark, measure: Measure, baseline: str) -> tuple[str, str, st
         "none": f"measures {text.value}× the speed of {baseline}, without a verdict",
     }[tone]
     if speedups[1:]:
-        return tone, claim, f"geomean of {len(mark.used):,}; {spread}"
+        of_all = f"of all {len(speedups):,}: " * (len(speedups) > len(mark.used))
+        return (
+            tone,
+            claim,
+            f"geomean of {len(mark.used):,}; {of_all}{spread}",
+        )
     return tone, claim, f"speedup {text.value}×" + (f", from {' to '.join(text.interval)}" if text.interval else "")

@@ -30,7 +30,7 @@ class PagedList {
     Object.assign(this, { pageSize, show, page: 0, conditions: [], compare: null });
     this.all = Array.from({ length: count }, (_, index) => index);
     const texts = [];
-    this.textOf = (index) => (texts[index] ??= textOf(index).toLowerCase());
+    this.textOf = (index) => (texts[index] ??= `${textOf(index)} `.toLowerCase());
     this.search = element("input", { type: "search", placeholder: "Filter by words", ariaLabel: "Filter by words" });
     this.search.oninput = () => this.update();
     this.back = element("button", { onclick: () => this.turn(-1) }, "Previous");
@@ -43,7 +43,9 @@ class PagedList {
 
   update() {
     const words = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const hasWords = (index) => words.every((word) => this.textOf(index).includes(word));
+    // k=2 does not mean k=256.
+    const parts = words.map((word) => (/=[\d.]+$/.test(word) ? `${word} ` : word));
+    const hasWords = (index) => parts.every((part) => this.textOf(index).includes(part));
     this.chosen = this.all.filter((index) => this.conditions.every((holds) => holds(index)) && hasWords(index));
     if (this.compare) this.chosen.sort(this.compare);
     this.turn(-this.page);

@@ -32,15 +32,18 @@ function withUnit(value, unit) {
   return `${digits(value / 1000 ** power)} ${units[power] ?? ""}`.trim();
 }
 
-// A test such as `> 1.5` or `<= 20us`, `=` and an exact text, or any part of the text.
-function conditionOf(typed, unit) {
-  const comparison = /^(<=|>=|<|>)\s*(-?[\d.]+(?:e[-+]?\d+)?)\s*(ns|us|µs|ms|s)?$/i.exec(typed);
+const SIZES = { us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, k: 1e3, M: 1e6, G: 1e9, T: 1e12 };
+
+// A test such as `> 1.5`, `<= 20us` or `> 2G`; a number, which an axis must equal; or any part of the text.
+function conditionOf(typed, isAxis) {
+  const comparison = /^(<=|>=|<|>)\s*(-?[\d.]+(?:[eE][-+]?\d+)?)\s*(us|µs|ms|[skMGT])?/.exec(typed);
   if (comparison) {
-    const power = unit === "ns" ? Math.max(0, TIME_UNITS.indexOf(comparison[3]?.replace("us", "µs"))) : 0;
-    const limit = Number(comparison[2]) * 1000 ** power;
-    const isBeyond = (value) => (comparison[1][0] === "<" ? value < limit : value > limit);
-    return (value) => value !== null && (isBeyond(Number(value)) || (comparison[1][1] && Number(value) === limit));
+    const [, sign, number, prefix] = comparison;
+    const limit = Number(number) * (SIZES[prefix] ?? 1);
+    const isBeyond = (value) => (sign[0] === "<" ? value < limit : value > limit);
+    return (value) => value !== null && (isBeyond(Number(value)) || (sign[1] && Number(value) === limit));
   }
+  const isNumber = (text) => isAxis && /^-?[\d.]+$/.test(text);
   const part = typed.toLowerCase();
-  return (value, shown) => shown().toLowerCase().includes(part) || (typed[0] === "=" && String(value) === typed.slice(1));
+  return (value, shown) => (isNumber(typed) && isNumber(value) ? shown() === typed : shown().toLowerCase().includes(part));
 }

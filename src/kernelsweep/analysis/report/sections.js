@@ -49,9 +49,13 @@ class Report {
   sideBySide(pair) {
     const difference = ([, own, other]) =>
       own === null || other === null ? -1 : Math.abs(own - other) / (Math.max(Math.abs(own), Math.abs(other)) || 1);
+    const seen = new Set();
+    const isNew = (key) => !seen.has(key) && seen.add(key);
     const figures = this.data.explaining
       .map((name) => [name, this.value(name, pair.row), this.value(name, pair.other)])
-      .filter(([, own, other]) => own || other)
+      .filter(([name, own, other]) => (own || other) && !(name.endsWith("_processes") && own === other))
+      // The same time under further names would push the causes down.
+      .filter(([name, ...values]) => this.units.get(name) !== "ns" || isNew(String(values)))
       .sort((a, b) => difference(b) - difference(a));
     const number = (tag, text) => element(tag, { className: "number" }, text);
     const line = ([name, own, other]) =>
@@ -89,7 +93,7 @@ class Report {
 
     const filter = () => {
       list.conditions = shown.filter((name) => typed.get(name)).map((name) => {
-        const holds = conditionOf(typed.get(name), this.units.get(name));
+        const holds = conditionOf(typed.get(name), this.exact.has(name));
         return (row) => holds(this.value(name, row), () => this.text(name, row));
       });
       list.update();
