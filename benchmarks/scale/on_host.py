@@ -32,11 +32,11 @@ def stored_cells(folder: Path) -> Iterator[Finding]:
     (empty := folder / "empty").mkdir(parents=True)
     (empty / "Snakefile").write_text("rule all:\n    input: []\n")
     studies = (
-        ("checked, timed and compared in batches", _compared, "timing", 296),
+        ("checked, timed and compared in batches", compared_cells, "timing", 296),
         ("checked, a process each", _checked, "check", 100),
     )
     for title, study, stage, new_records in studies:
-        project = make_project(folder / study.__name__.strip("_"), study(330), "sum.cpp")
+        project = make_project(folder / stage, study(330), "sum.cpp")
         cost_of(SWEEP, project)
         sound_rows(project, 33_000, stage)
         idle, bare = in_turns(partial(cost_of, SWEEP, project), partial(cost_of, SNAKEMAKE, empty), rounds=5)
@@ -90,7 +90,7 @@ def trivial_cells(folder: Path) -> Iterator[Finding]:
 
 
 def large_plan(folder: Path) -> Iterator[Finding]:
-    projects = [make_project(folder / str(sizes), _compared(sizes), "sum.cpp") for sizes in (3300, 330)]
+    projects = [make_project(folder / str(sizes), compared_cells(sizes), "sum.cpp") for sizes in (3300, 330)]
 
     def dry_run(project: Path) -> Cost:
         return cost_of([*SWEEP, "--dry-run"], project)
@@ -112,7 +112,7 @@ def large_plan(folder: Path) -> Iterator[Finding]:
         )
 
 
-def _compared(sizes: int) -> dict[str, Any]:
+def compared_cells(sizes: int) -> dict[str, Any]:
     """A hundred cells for each size, of which four are baselines."""
     kernel = {
         "device": "cpu",

@@ -5,13 +5,19 @@ import platform
 import tempfile
 from pathlib import Path
 
+import in_a_browser
 import on_gpu
 import on_host
 
 from kernelsweep.tools.nvml import visible_devices
 from kernelsweep.tools.versions import cpu_model
 
-ON_HOST = {"stored": on_host.stored_cells, "trivial": on_host.trivial_cells, "plan": on_host.large_plan}
+ON_HOST = {
+    "stored": on_host.stored_cells,
+    "trivial": on_host.trivial_cells,
+    "plan": on_host.large_plan,
+    "report": in_a_browser.report,
+}
 ON_GPU = {"profile": on_gpu.profiles, "trace": on_gpu.long_trace, "verdicts": on_gpu.verdicts}
 
 

@@ -1,12 +1,14 @@
 """The manual's examples work, and its reference is whole."""
 
 import re
+from typing import get_args
 
 import pytest
 
-from kernelsweep.analysis.columns import ADVICE, CATEGORIES, SUMMARY
+from kernelsweep.analysis.columns import ADVICE, CATEGORIES, COMMANDS, SUMMARY
 from kernelsweep.analysis.parts import DETAIL_COLUMNS
 from kernelsweep.config.schema import config_schema
+from kernelsweep.config.views import FigureKind
 from kernelsweep.plan.sweep import plan_sweep
 from manual import examples
 from projects import REPOSITORY
@@ -22,7 +24,7 @@ def test_the_readmes_config_is_short_and_plans_all_stages(project):
 def test_the_harness_example_is_checked_and_timed(project):
     project.write("twice.cpp", *examples("docs/harness.md", "cpp"))
     project.configure(*examples("docs/harness.md", "yaml"))
-    project.kernelsweep("run")
+    project.run()
     rows = project.table()
     assert [(row["check_status"], row["timing_status"], row["n"]) for row in rows] == [
         ("ok", "ok", 1000),
@@ -51,6 +53,14 @@ def test_the_examples_of_profiles_traces_and_priming_make_a_study(project):
     assert one.runs["timing"].prime.key != two.runs["timing"].prime.key
 
 
+def test_the_gallery_shows_the_examples_configs_of_every_kind():
+    configs = "".join((REPOSITORY / f"examples/{name}/config/config.yaml").read_text() for name in ("gallery", "dlmc"))
+    lines = [line for block in examples("docs/gallery.md", "yaml") for line in block.splitlines()]
+    assert [line for line in lines if f"{line}\n" not in configs] == []
+    assert {*re.findall(r"kind: (\w+)", "".join(lines))} == {*get_args(FigureKind)}
+    assert len(plan_sweep(REPOSITORY / "examples" / "gallery").cells) >= 60
+
+
 def test_the_calibration_has_a_hundred_comparisons_of_identical_code_in_ten_batches():
     cells = plan_sweep(REPOSITORY / "benchmarks" / "calibration").cells
     compared = [plan for plan in cells if plan.cell.experiment == "identical" and plan.baselines[0].key]
@@ -62,11 +72,11 @@ def test_the_calibration_has_a_hundred_comparisons_of_identical_code_in_ten_batc
     ("pages", "names"),
     [
         (
-            ["config.md", "printed-times.md", "profiles.md"],
+            ["config.md", "printed-times.md", "profiles.md", "figures.md", "tables.md"],
             {key for model in config_schema()["$defs"].values() for key in model["properties"]},
         ),
         (["results.md", "profiles.md"], set(SUMMARY)),
-        (["results.md"], {*DETAIL_COLUMNS["profile"], *DETAIL_COLUMNS["trace"], *ADVICE, *CATEGORIES}),
+        (["results.md"], {*DETAIL_COLUMNS["profile"], *DETAIL_COLUMNS["trace"], *ADVICE, *CATEGORIES, *COMMANDS}),
         (["results.md", "quiet-gpu.md"], set(DETAIL_COLUMNS["timing"])),
     ],
 )

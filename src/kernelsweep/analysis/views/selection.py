@@ -84,7 +84,7 @@ class Selection:
         rows = [entry.values for entry in self.whole]
         for key, column, value in view_checks.named_values(self.view):
             is_complete = column in (*self.axes, *self.study.identity) and column != "gpu"
-            if is_complete and not (column == "case" and any(entry.row["time_ns"] is None for entry in self.whole)):
+            if is_complete and not (column == "case" and any(entry.lacks_its_cases for entry in self.whole)):
                 view_checks.require_value(rows, column, value, (*self.where, key))
 
 

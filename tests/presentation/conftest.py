@@ -1,0 +1,43 @@
+import pytest
+
+from drawings import NAMES
+from projects import Project
+
+# The copy overlaps the kernel by 100 ns.
+_LOG = "KERNEL work, 1000, {end}, {length}\nMEMCPY HtoD, size 64, 700, 1100, 400\n"
+
+
+@pytest.fixture(scope="session")
+def troubled(tmp_path_factory):
+    """The results of a real run with every kind of fault, two baselines, cases, traces and awkward names."""
+    project = Project(tmp_path_factory.mktemp("troubled"))
+    project.add_program("priced.sh")
+    for mode, length in (("plain", 700), ("managed", 1700)):
+        project.write(f"{mode}.log", _LOG.format(end=1000 + length, length=length))
+    check = {"require": "Results agree"}
+    priced = {"run": "sh priced.sh {kernel} {n}", "check": check}
+    kernels = {name: priced for name in ("base", "fast", "near", NAMES[0])}
+    kernels["loose"] = {"run": priced["run"]}
+    kernels["suite"] = priced | {"timing": {"pattern": r"(?P<case>\w+): (?P<value>\d+) (?P<unit>ns)"}}
+    kernels["logged"] = {"run": "cat {mode}.log", "trace": {"format": "cupti-log"}}
+    race = {"kernel": ["base", "fast", "near", "loose"], "n": [1, 2, 3, 4]}
+    algorithms = [{"kernel": "base", "n": [1, 2]}, {"kernel": "near", "n": [1, 2], "alpha": [0.5, 1.5]}]
+    experiments = {
+        "race": {"matrix": race, "compare": {"baseline": [{"kernel": "base"}, {"kernel": "fast"}]}},
+        "algorithms": {"matrix": algorithms, "compare": {"baseline": {"kernel": "base"}, "margin": 0.05}},
+        "cases": {"matrix": {"kernel": "suite", "n": ["off", "on", "broken"]}, "compare": {"baseline": {"n": "off"}}},
+        "modes": {
+            "matrix": {"kernel": "logged", "mode": ["plain", "managed", "absent"]},
+            "stages": "trace",
+            "compare": {"baseline": {"mode": "plain"}},
+        },
+        NAMES[1]: {
+            "matrix": {"kernel": ["base", NAMES[0]], "n": 1, "name": NAMES},
+            "compare": {"baseline": {"kernel": "base"}},
+        },
+    }
+    timing = {"pattern": r"add: (?P<value>\d+) (?P<unit>ns)"}
+    defaults = {"device": "cpu", "forbid": "mismatch", "unsupported": "Unsupported", "timing": timing}
+    project.configure({"defaults": defaults, "kernels": kernels, "experiments": experiments})
+    project.run()
+    return project.root / "results"
