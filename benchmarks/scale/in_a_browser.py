@@ -36,11 +36,12 @@ def report(folder: Path) -> Iterator[Finding]:
         filtering = until_painted(lambda: page.locator("#cells").get_by_label("Filter by words").fill("k=2"))
         require(page.locator("#cells .position").inner_text().endswith("of 8,250"), "the filter did not work")
         opening_plain = until_painted(lambda: page.goto(plain.as_uri(), timeout=0))
+    size = ours.stat().st_size / 1e6
     yield Finding(
         "The report of 33,000 compared cells, in Chromium",
         f"Opens in {opening:.1f} s; sorts in {sorting:.2f} s; filters in {filtering:.2f} s",
         f"Eight of its columns as a plain HTML table: {opening_plain:.1f} s",
-        f"{ours.stat().st_size / 1e6:.1f} MB, written with two figures in {drawing.seconds:.0f} s and {drawing.megabytes:.0f} MB",
+        f"{size:.1f} MB, written with two figures in {drawing.seconds:.0f} s and {drawing.megabytes:.0f} MB",
         "opens in 3 s, answers in 0.5 s",
         opening < 3 and max(sorting, filtering) < 0.5,
     )

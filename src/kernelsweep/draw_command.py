@@ -1,6 +1,5 @@
 """`kernelsweep draw`. It plans nothing, so it needs no GPU, compiler, source or dataset."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,15 +10,20 @@ from kernelsweep.analysis.views.study import Study
 from kernelsweep.config.default_figures import presentation_of
 from kernelsweep.config.load import errors_located_in, load
 from kernelsweep.store import layout
+from kernelsweep.store.locks import lock_project
+from kernelsweep.store.specs import void_spec
 
 
 def run_draw(root: Path, config_files: Sequence[Path], results: Path) -> Iterator[Path]:
     """Gives one file of each thing that it has written."""
     config, documents = load(root, config_files, {})
+    if (lock := results.absolute() / layout.LOCK.relative_to(layout.RESULTS)).exists():
+        lock_project(lock)
     with errors_located_in(documents[-1]):
         study = Study(results, presentation_of(config))
         # They would vouch for files that are about to be replaced.
-        shutil.rmtree(results / layout.SPECS.relative_to(layout.RESULTS), ignore_errors=True)
+        for spec in (results / layout.SPECS.relative_to(layout.RESULTS)).rglob("*.json"):
+            void_spec(spec)
         for name in study.presentation.figures:
             yield write_figure(study, name)
         for name in study.presentation.tables:

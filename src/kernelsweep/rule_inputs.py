@@ -94,16 +94,16 @@ class RuleInputs:
         if not self._workflow.is_main_process:
             return
         handover.clear_jobs(Path.cwd())
-        if _is_current(layout.OVERVIEW):
-            # As bytes, since the terminal's encoding may lack the table's rule or a letter of a name.
-            sys.stdout.flush()
-            sys.stdout.buffer.write(layout.OVERVIEW.read_bytes() + b"\n")
-            sys.stdout.flush()
+        _print_overview()
 
     def fail(self) -> None:
-        if self._lifeline:
-            # A job cannot write this into its log.
-            no_room = why_no_room(layout.WORK.absolute())
+        if not self._lifeline:
+            return
+        # A job cannot write this into its log.
+        no_room = why_no_room(layout.WORK.absolute())
+        if not no_room and layout.SUMMARY.exists() and _print_overview():
+            print(f"kernelsweep: all is measured, but not all is drawn. {layout.LOGS}/ says why.", file=sys.stderr)
+        else:
             print(
                 f"kernelsweep: {no_room or 'finished cells are kept. Run the same command to go on'}.", file=sys.stderr
             )
@@ -119,10 +119,8 @@ class RuleInputs:
     @cached_property
     def _specs(self) -> dict[Path, Path]:
         """All at once, before Snakemake looks at any of their outputs. The main job leaves them alone."""
-        root, (jobs, _, specs) = Path.cwd(), self._planned
-        if self._lifeline:
-            return {path: handover.hand_over_spec(path, spec, root, bool(jobs)) for path, spec in specs.items()}
-        return {path: handover.preview_spec(path, spec, root) for path, spec in specs.items()}
+        specs = self._planned.specs
+        return (handover.hand_over_specs if self._lifeline else handover.preview_specs)(specs, Path.cwd())
 
     def _find_job(self, batch: str) -> Job:
         if self._workflow.is_main_process:
@@ -175,6 +173,15 @@ def _ending_plainly() -> Iterator[None]:
     except SystemExit as ending:
         # Snakemake would bury any exception, this one too, under a traceback.
         os._exit(int(ending.code or 0))
+
+
+def _print_overview() -> bool:
+    if is_current := _is_current(layout.OVERVIEW):
+        # As bytes, since the terminal's encoding may lack the table's rule or a letter of a name.
+        sys.stdout.flush()
+        sys.stdout.buffer.write(layout.OVERVIEW.read_bytes() + b"\n")
+        sys.stdout.flush()
+    return is_current
 
 
 def _is_current(overview: Path) -> bool:

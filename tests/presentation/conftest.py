@@ -16,7 +16,7 @@ def troubled(tmp_path_factory):
         project.write(f"{mode}.log", _LOG.format(end=1000 + length, length=length))
     check = {"require": "Results agree"}
     priced = {"run": "sh priced.sh {kernel} {n}", "check": check}
-    kernels = {name: priced for name in ("base", "fast", "near", NAMES[0])}
+    kernels = dict.fromkeys(("base", "fast", "near", NAMES[0]), priced)
     kernels["loose"] = {"run": priced["run"]}
     kernels["suite"] = priced | {"timing": {"pattern": r"(?P<case>\w+): (?P<value>\d+) (?P<unit>ns)"}}
     kernels["logged"] = {"run": "cat {mode}.log", "trace": {"format": "cupti-log"}}
@@ -26,6 +26,16 @@ def troubled(tmp_path_factory):
         "race": {"matrix": race, "compare": {"baseline": [{"kernel": "base"}, {"kernel": "fast"}]}},
         "algorithms": {"matrix": algorithms, "compare": {"baseline": {"kernel": "base"}, "margin": 0.05}},
         "cases": {"matrix": {"kernel": "suite", "n": ["off", "on", "broken"]}, "compare": {"baseline": {"n": "off"}}},
+        "terse": {
+            "matrix": {"kernel": "suite", "n": ["off", "terse"]},
+            "compare": {"baseline": [{"n": "off"}, {"n": "terse"}]},
+        },
+        "tuned": {
+            "matrix": [{"kernel": "base"}, {"kernel": ["fast", "near"], "n": [1, 2, 4]}],
+            "compare": {"baseline": {"kernel": "base"}},
+        },
+        "switch": {"matrix": {"kernel": ["fast", "near", "loose"], "n": [5, 6]}, "compare": {"baseline": {"n": 6}}},
+        "trusting": {"matrix": {"kernel": ["loose", "fast"], "n": 1}, "compare": {"baseline": {"kernel": "loose"}}},
         "modes": {
             "matrix": {"kernel": "logged", "mode": ["plain", "managed", "absent"]},
             "stages": "trace",
@@ -37,7 +47,7 @@ def troubled(tmp_path_factory):
         },
     }
     timing = {"pattern": r"add: (?P<value>\d+) (?P<unit>ns)"}
-    defaults = {"device": "cpu", "forbid": "mismatch", "unsupported": "Unsupported", "timing": timing}
+    defaults = {"device": "cpu", "vars": {"n": 1}, "forbid": "mismatch", "unsupported": "Unsupported", "timing": timing}
     project.configure({"defaults": defaults, "kernels": kernels, "experiments": experiments})
     project.run()
     return project.root / "results"

@@ -56,7 +56,7 @@ def test_a_failed_cell_leaves_a_gap_in_each_case(troubled):
 def test_cases_are_not_pooled_silently_or_mistyped(troubled):
     with pytest.raises(ConfigError, match=r"differ in case would be pooled.*over: \[case\]"):
         draw(troubled, experiment="cases", x="n")
-    with pytest.raises(ConfigError, match="no cell has case=ad. Did you mean 'add'"):
+    with pytest.raises(ConfigError, match=r"no cell has case=ad\. Did you mean 'add'"):
         draw(troubled, experiment="cases", x="n", filter={"case": "ad"})
 
 
@@ -81,3 +81,37 @@ def test_a_figure_without_values_says_so(troubled, keys):
     made = draw(troubled, experiment="race", **keys)
     assert all(each in made.said for each in ("Nothing to draw", "13 not measured", *FAULTS))
     assert (len(made.csv), made.axes) == (16, [])
+
+
+def test_a_baseline_without_an_axis_does_not_let_its_rivals_means_differ(troubled):
+    made = draw(troubled, experiment="tuned", x="kernel", y="speedup", over="n")
+    assert made.csv.cells.tolist() == [1, 2, 2]
+    assert made.csv.speedup.tolist() == pytest.approx([1, 1, 2**0.5], rel=0.01)
+    assert "Means leave out 1 value," in made.said
+
+
+def test_a_case_that_one_arm_does_not_print_is_a_gap(troubled):
+    made = draw(troubled, experiment="terse", x="case", hue="n", col="baseline")
+    statuses = made.csv.query("case == 'mul'").set_index(["baseline", "n"]).status.to_dict()
+    assert statuses == {
+        ("n=off", "off"): "ok",
+        ("n=off", "terse"): "not measured",
+        ("n=terse", "off"): "without a baseline",
+    }
+    assert "over n=off" in made.said
+
+
+@pytest.mark.parametrize(
+    "test", ["kernel == 'near' and n != 3 and speedup > 1", [{"kernel": "near", "verdict": "faster"}, "n != 3"]]
+)
+def test_a_filter_on_a_result_counts_the_gaps_of_its_own_slice(troubled, test):
+    assert "Missing, of 3 cells: 1 without a baseline." in draw(troubled, experiment="race", x="n", filter=test).said
+
+
+def test_an_unchecked_baseline_is_owned_up_to_where_it_is_not_shown(troubled):
+    made = draw(troubled, experiment="trusting", x="kernel", y="speedup", filter={"kernel": "fast"})
+    assert "1 with an unchecked baseline" in made.said
+
+
+def test_one_rival_needs_no_hue_where_baselines_are_not_drawn(troubled):
+    assert draw(troubled, experiment="trusting", kind="forest", y="n").csv.verdict.tolist() == ["faster"]

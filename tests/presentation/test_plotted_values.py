@@ -170,3 +170,32 @@ def test_filters_order_sort_and_labels():
     assert made.csv.dataset.unique().tolist() == ["skewed", "uniform", "banded"]
     assert made.csv.kernel.tolist() == ["strided", *["vectorised", "cusparse", "strided"] * 2]
     assert {"Latency (µs)", "Matrix", "Ours", "Band"} <= {text for text, _ in made.texts}
+
+
+def test_a_mean_speedup_leaves_out_the_baselines_own_ones():
+    made = draw(GALLERY, x="kernel", y="speedup", geomean=True, filter={"k": 8, "dataset": "banded"})
+    assert made.csv.speedup.iloc[-1] == pytest.approx(geomean(read(GALLERY, k=8, dataset="banded").speedup[1:]))
+
+
+def test_a_mean_percentage_agrees_with_the_mean_speedup():
+    made = draw(DLMC, {"saved": "100 * (1 - time_ns / baseline(time_ns))"}, x="kernel", y="saved", over="dataset")
+    means = read(DLMC).groupby("kernel")[["speedup", "speedup_low"]].agg(geomean).drop("cusparse")
+    plotted = made.csv.set_index("kernel").drop("cusparse")
+    assert_equal(plotted.saved, 100 * (1 - 1 / means.speedup))
+    assert_equal(plotted.saved_low, 100 * (1 - 1 / means.speedup_low))
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [("gflops_per_s", "gflops_per_s"), ("bytes_per_ns", "bytes_per_ns"), ("half_ns", "half_ns (µs)"), ("y", "Height")],
+)
+def test_no_unit_or_label_is_guessed(name, title):
+    made = draw(
+        GALLERY,
+        {name: "time_ns / 2"},
+        x="kernel",
+        y=f"`{name}`",
+        over=["dataset", "k"],
+        labels={"y": "Height"} if name == "y" else {},
+    )
+    assert title in {text for text, _ in made.texts}

@@ -68,9 +68,10 @@ def test_it_sorts_filters_and_turns_pages(open_report):
     assert [row[:2] for row in cells(page)] == expected.values[25:50].tolist()
 
     page.get_by_label("Filter kernel").fill("coal")
-    page.get_by_label("Filter time_ns").fill("< 8us")
     chosen = summary.query("kernel == 'coalesced' and time_ns < 8000")
-    expect(position).to_have_text(f"1 to 25 of {len(chosen)}")
+    for typed in ("< 8us", "<8,000", "< 8K", "< 0.008 ms"):
+        page.get_by_label("Filter time_ns").fill(typed)
+        expect(position).to_have_text(f"1 to 25 of {len(chosen)}")
     page.locator("#cells").get_by_label("Filter by words").fill("0.98/ faster")
     chosen = chosen.query("dataset_sparsity == '0.98' and verdict == 'faster'").sort_values("time_ns", ascending=False)
     assert [row[1] for row in cells(page)] == chosen.dataset.tolist()[:25]
@@ -115,9 +116,13 @@ def test_it_shows_what_went_wrong_and_names_stay_text(open_report, troubled):
         "× as fast as base",
         "× as long as fast",
         f"{NAMES[0]} takes 2.00×",
-        "5 went wrong",
+        "6 went wrong",
     ):
         expect(answer).to_contain_text(claim)
+    wrong = answer.locator("article", has_text="race").locator("li", has_text="fast is 2.")
+    expect(wrong.locator(".badge")).to_have_text("wrong")
+    expect(wrong).to_contain_text("as fast as base, in 2 of 4")
+    expect(answer.locator("h3", has_text="cases")).to_have_text("cases 4 ok, 1 failed")
     expect(page.locator("#failures .item", has_text="kernel=near n=3")).to_contain_text("<b>out of memory</b>")
     assert [row[0].strip() for row in cells(page, "#tables")] == NAMES
     page.get_by_label("Filter kernel").fill("<script>")

@@ -42,7 +42,7 @@ def test_the_best_is_marked_only_where_the_verdicts_support_it(troubled, tmp_pat
         made = tabulate(troubled, tmp_path, experiment="race", rows="n", columns="kernel", values="time_ns", **keys)
         heading, *rows = rendered(made.markdown)
         assert made.latex.count(r"\textbf") == made.markdown.count("**") // 2
-        return [[kernel for kernel, text in zip(heading, row, strict=True) if "**" in text] for row in rows]
+        return [[kernel.split()[-1] for kernel, text in zip(heading, row, strict=True) if "**" in text] for row in rows]
 
     # At 1 two kernels tie, and at 4 there is no baseline and so no verdict. No kernel wins every cell of the mean.
     assert bold(geomean=True) == [[], ["near"], ["fast"], [], []]
@@ -50,6 +50,15 @@ def test_the_best_is_marked_only_where_the_verdicts_support_it(troubled, tmp_pat
     assert bold(filter={"kernel": ["base", "fast"], "n": [1, 3]}, geomean=True) == [["fast"]] * 3
     # The baseline competes though it is not shown.
     assert bold(filter={"kernel": "loose"}) == [[], [], ["loose"], []]
+
+
+def test_arms_with_different_baselines_are_not_marked_against_each_other(troubled, tmp_path):
+    keys = {"experiment": "switch", "values": "time_ns", "exclude": {"kernel": "loose"}}
+    assert "**" not in tabulate(troubled, tmp_path, rows="n", columns="kernel", **keys).markdown
+    assert (
+        tabulate(troubled, tmp_path, rows="kernel", columns="n", **keys).csv["time_ns_best [n=5]"].tolist()
+        == [True] * 2
+    )
 
 
 def test_a_derived_value_is_marked_only_if_time_alone_makes_it_differ(tmp_path):
@@ -92,7 +101,9 @@ def test_a_real_difference_does_not_read_as_one(verdict, text):
 
 @pytest.fixture
 def awkward(troubled, tmp_path):
-    return tabulate(troubled, tmp_path, experiment=NAMES[1], rows="name", columns="kernel", title=f"# {NAMES[1]} 核")
+    return tabulate(
+        troubled, tmp_path, experiment=NAMES[1], rows="name", columns="kernel", title=f"# {NAMES[1]} 核 ΣΛ Łœ “a”"
+    )
 
 
 def test_names_stay_text_in_markdown_and_a_spreadsheet(awkward):
@@ -110,5 +121,5 @@ def test_latex_compiles_and_shows_the_names(awkward, tmp_path):
     subprocess.run(["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"], cwd=tmp_path, check=True)
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, text=True)
     # The default font draws an underscore as a rule, and an accent apart from its letter.
-    for name in (*NAMES[:6], NAMES[7], "[*\\#", "}]--", "U+6838", *rendered(real.markdown)[2][1:3]):
+    for name in (*NAMES[:6], NAMES[7], "[*\\#", "}]--", "[U+6838] ΣΛ", *rendered(real.markdown)[2][1:3]):
         assert name.replace("_", "").replace(" ", "") in text.replace(" ", ""), text

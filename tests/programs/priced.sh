@@ -6,6 +6,7 @@ case "$1 $2" in
   "base "*) time=$((100000 * $2)) ;;
   "fast "* | "near 1") time=$((50000 * $2)) ;;
   "near "*) time=$((25000 * $2)) ;;
+  "suite terse") time=80000 ;;
   "suite "*) [ "$2" = on ] && time=40000 || time=80000; echo "mul: $((90000 + $$ % 3 * 90)) ns" ;;
   *) time=200000 ;;
 esac

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 
 from drawings import NAMES
 from projects import KERNELSWEEP
@@ -48,20 +49,23 @@ def test_only_what_changed_is_drawn_again(project):
     assert all((figures / name).read_bytes() == first[name] for name in first if name.startswith(NAMES[1]))
 
     config["experiments"]["e"]["matrix"]["does"] = [100]
+    del config["figures"]["mine"]
     project.configure(config)
     assert jobs_of(project, "results/tables/t.csv") == ["parse", "summary", "table: t"]
     assert len((project.root / "results/tables/t.csv").read_text().splitlines()) == 2
+    assert {path.stem for path in figures.iterdir()} == {NAMES[1]}
 
 
 def test_default_figures_also_reach_snakemakes_report(project):
-    project.configure(reporter_study(project, {"does": [100, "crash"]}))
+    config = reporter_study(project, {"does": [100, "crash"]})
+    project.configure(config | {"experiments": {"a<float>": config["experiments"]["e"]}})
     assert project.call([word for word in project.snakemake_command() if word != "results/summary.parquet"]) == 0
     assert sorted(path.name for path in project.root.glob("results/figures/*")) == [
-        f"e-time.{s}" for s in ("csv", "pdf", "png")
+        f"a_float_-time.{s}" for s in ("csv", "pdf", "png")
     ]
-    assert 'alt="e-time"' in (project.root / "results/report.html").read_text()
+    assert 'alt="a_float_-time"' in (project.root / "results/report.html").read_text()
     assert project.kernelsweep("run", "--report", "workflow.html") == {}
-    assert "e-time.png" in (project.root / "workflow.html").read_text()
+    assert "a_float_-time.png" in (project.root / "workflow.html").read_text()
 
 
 def test_an_unknown_column_stops_the_run_before_any_job(project):
@@ -95,3 +99,18 @@ def test_matrix_files_supply_their_shape_whether_given_or_generated(project):
     project.edit_in_place("data/s.smtx", "2, 5", "2, 6")
     project.run()
     assert project.row(dataset="data/s.smtx", version="1.10")["dataset_cols"] == 6
+
+
+def test_a_script_that_changes_while_a_sweep_measures_is_drawn_again_and_draw_waits(project):
+    config = reporter_study(project, {"does": 100}) | {
+        "derived": {"rate": "1"},
+        "figures": {"f": {"script": "mine.py"}},
+    }
+    config["hooks"] = {"before": f"sh -c 'sed -i s/red/tan/ shades.py; {shlex.join(KERNELSWEEP)} draw 2> said; true'"}
+    project.write("mine.py", SCRIPT)
+    project.write("shades.py", "COLOUR = 'red'")
+    project.configure(config)
+    project.kernelsweep("run", "results/figures/f.pdf")
+    assert "Another sweep is running" in (project.root / "said").read_text()
+    project.edit_in_place("shades.py", "tan", "red")
+    assert jobs_of(project, "results/figures/f.pdf", "--dry-run") == ["figure: f"]

@@ -4,9 +4,10 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from kernelsweep.config.scalars import as_text
@@ -46,6 +47,21 @@ class Formula:
     # What it reads in the end, through any derived columns.
     columns: set[str] = field(default_factory=set)
     baseline_columns: set[str] = field(default_factory=set)
+    # The columns that it tests for a text, with that text.
+    sought: list[tuple[str, str]] = field(default_factory=list)
+
+    def of_each(self, rows: Iterable[tuple[Row, Row]]) -> list[Any]:
+        """Text in place of a number gives no value, as in an axis that mixes both. In every row, it is a mistake."""
+        values, problems = list[Any](), []
+        for row, baseline in rows:
+            try:
+                values.append(self.evaluate(row, baseline))
+            except BadExpression as problem:
+                values.append(None)
+                problems.append(problem)
+        if problems and len(problems) == len(values):
+            raise problems[0]
+        return values
 
 
 @lru_cache(maxsize=4096)
@@ -71,6 +87,17 @@ def is_equal(written: Any, actual: Any) -> bool:
     if isinstance(written, bool) or isinstance(actual, bool):
         return as_text(written) == as_text(actual)
     return numeric(written) is not None and numeric(written) == numeric(actual)
+
+
+def conjuncts(text: str) -> list[str]:
+    """The parts of a condition that must each hold."""
+    depth, cuts = 0, [(0, 0)]
+    for token in re.finditer(rf"{_TOKEN.pattern}|[()\[\]]", text):
+        depth += (token[0] in "([") - (token[0] in ")]")
+        if depth == 0 and token[0] in ("or", "if"):
+            return [text]
+        cuts += [token.span()] * (depth == 0 and token[0] == "and")
+    return [text[start:end].strip() for (_, start), (end, _) in pairwise([*cuts, (len(text), 0)])]
 
 
 class Formulas:
@@ -159,6 +186,9 @@ class _Compiler:
         if isinstance(op, ast.In | ast.NotIn) and not isinstance(right, ast.List | ast.Tuple):
             raise SyntaxError
         listed = right.elts if isinstance(right, ast.List | ast.Tuple) else [right]
+        if isinstance(left, ast.Name):
+            texts = (each.value for each in listed if isinstance(each, ast.Constant) and isinstance(each.value, str))
+            self.formula.sought += [(self.names[int(left.id[1:])], text) for text in texts]
         found = _membership(self._node(left), [*map(self._node, listed)])
         return found if isinstance(op, ast.Eq | ast.In) else _negation(found)
 

@@ -1,5 +1,6 @@
 """From a YAML document to a validated config, with errors that point at the line."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 from kernelsweep.config.base import UnknownKey
 from kernelsweep.config.document import Document, read_document
 from kernelsweep.config.models import Config
-from kernelsweep.errors import ConfigError, KernelsweepError
+from kernelsweep.errors import ConfigError, KernelsweepError, suggestion
 
 DEFAULT_CONFIG = "config/config.yaml"
 _PLAIN_WORDS = {
@@ -41,6 +42,9 @@ def validate(content: Mapping[str, Any]) -> Config:
         if isinstance(cause, UnknownKey):
             where = (*where, cause.key)
         problem = str(cause) if cause else _PLAIN_WORDS.get(first["type"], f"{first['msg']}.")
+        if first["type"] == "literal_error":
+            choices = re.findall(r"'(.*?)'", first["ctx"]["expected"])
+            problem = f"{problem} {suggestion(str(first['input']), choices)}".partition(" Known:")[0]
         raise ConfigError(where, problem) from None
 
 

@@ -1,5 +1,6 @@
 """The summary's own columns, in order, with each one's kind of value. A config may name them before any measuring."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from kernelsweep.formats.ncu_metrics import PRECISIONS
@@ -10,6 +11,12 @@ Kind = Literal["text", "whole", "real", "flag", "moment"]
 SHAPE = ("dataset_rows", "dataset_cols", "dataset_nnz")
 # These may overlap in time.
 BUSY_TIMES = ("trace_kernel_ns", "trace_copy_ns", "trace_memset_ns", "trace_allocation_ns")
+_STATUSES = ("ok", "wrong", "failed", "timeout", "unsupported", "skipped", "unchecked")
+# All that these columns can hold.
+WORDS: dict[str, Sequence[str]] = {
+    **{f"{stage}status": _STATUSES for stage in ("", "build_", "check_", "timing_", "profile_", "trace_")},
+    "verdict": ("faster", "slower", "same", "unclear"),
+}
 
 
 def _all(kind: Kind, *names: str) -> dict[str, Kind]:

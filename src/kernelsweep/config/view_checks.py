@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from kernelsweep.config import reserved
 from kernelsweep.config.expressions import BadExpression, Formula, Formulas, Row, is_equal
+from kernelsweep.config.result_columns import WORDS
 from kernelsweep.config.scalars import as_text
-from kernelsweep.config.views import Choice, Figure, Presentation, View
+from kernelsweep.config.views import Figure, Presentation, View
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 
 # The columns that tell rows apart, besides the free axes.
@@ -55,13 +56,21 @@ def is_chosen(row: Row, column: str, values: Iterable[str | None]) -> bool:
     )
 
 
-def named_values(view: View) -> Iterator[tuple[str, str, str | None]]:
-    """Each value that it spells out, after the key and the column."""
-    choices: list[tuple[str, Mapping[str, Sequence[str | None]] | Choice | str]] = [("order", view.order)]
-    choices += [("filter", each) for each in view.filter] + [("exclude", each) for each in view.exclude]
-    for key, choice in choices:
-        for column, values in () if isinstance(choice, str) else choice.items():
-            yield from ((key, column, value) for value in values)
+def require_named_values(
+    view: View, formulas: Mapping[str, Formula], rows: Sequence[Row], is_known: Callable[[str], bool], where: KeyPath
+) -> None:
+    """`is_known` says of a column whether the rows have all its values."""
+    named: list[tuple[str, str, str | None]] = [("order", c, v) for c, values in view.order.items() for v in values]
+    for condition in view.conditions():
+        if isinstance(condition.test, str):
+            named += [(condition.key, *pair) for pair in formulas[condition.test].sought]
+        else:
+            named += [(condition.key, column, v) for column, values in condition.test.items() for v in values]
+    for key, column, value in named:
+        if is_known(column):
+            require_value(rows, column, value, (*where, key))
+        elif value is not None and value not in (words := WORDS.get(column, [value])):
+            raise ConfigError((*where, key), f"{column} is never '{value}'. {suggestion(value, words)}")
 
 
 def require_value(rows: Sequence[Row], column: str, value: str | None, where: KeyPath) -> None:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from kernelsweep.config.base import Model, UnknownKey
+from kernelsweep.config.expressions import conjuncts
 from kernelsweep.config.fields import OneOrMore, Text, listed, scalar
 from kernelsweep.config.result_columns import BUSY_TIMES
 from kernelsweep.config.scalars import Scalar, as_text
@@ -19,6 +20,8 @@ ONE_COLUMN, TWO_COLUMNS = 3.33, 7.0
 _WIDTHS = {"single": ONE_COLUMN, "double": TWO_COLUMNS}
 _INCHES = {"in": 1.0, "": 1.0, "cm": 1 / 2.54, "mm": 1 / 25.4, "pt": 1 / 72.27}
 _LONGEST_NAME_BYTES = 200
+# Snakemake fills in what stands between braces or angle brackets.
+_NOT_IN_A_FILE_NAME = r"^\.|[/{}<>\x00-\x1f]"
 # The keys that only some kinds of figure use.
 _ONLY_FOR = {
     "value": ("heatmap",),
@@ -63,27 +66,40 @@ def _inches(written: Any) -> float:
 
 
 def _file_name(name: str) -> str:
-    if not name or re.search(r"^\.|[/{}\x00-\x1f]", name) or len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
-        raise ValueError("this names a file, so it must be short, with no '/', brace or leading '.'. Use `title`.")
+    if not name or re.search(_NOT_IN_A_FILE_NAME, name) or len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
+        raise ValueError("this names a file, so it must be short, with none of / { } < > and no leading dot.")
     return name
 
 
 def file_name_for(name: str) -> str:
-    return re.sub(r"^\.|[/{}\x00-\x1f]", "_", name).encode(errors="replace")[:150].decode(errors="ignore")
+    return re.sub(_NOT_IN_A_FILE_NAME, "_", name).encode(errors="replace")[:150].decode(errors="ignore")
 
 
 _Values = dict[str, Scalar | list[Scalar | None] | None]
-Condition = Annotated[Choice | str, PlainValidator(_condition, json_schema_input_type=_Values | str)]
+Test = Annotated[Choice | str, PlainValidator(_condition, json_schema_input_type=_Values | str)]
 Labels = Annotated[dict[str, str], PlainValidator(_labels, json_schema_input_type=dict[str, str | dict[str, str]])]
 Length = Annotated[float, PlainValidator(_inches, json_schema_input_type=str)]
 FileName = Annotated[str, AfterValidator(_file_name)]
-Columns = OneOrMore[Text]
+Columns = OneOrMore[Annotated[Text, AfterValidator(lambda text: re.sub(r"^`([^`]+)`$", r"\1", text))]]
+
+
+class Condition(NamedTuple):
+    keeps: bool
+    test: Choice | str
+
+    @property
+    def key(self) -> str:
+        return "filter" if self.keeps else "exclude"
+
+    @property
+    def references(self) -> list[str]:
+        return [self.test] if isinstance(self.test, str) else [*self.test]
 
 
 class View(Model):
     experiment: OneOrMore[Text] = []
-    filter: OneOrMore[Condition] = []
-    exclude: OneOrMore[Condition] = []
+    filter: OneOrMore[Test] = []
+    exclude: OneOrMore[Test] = []
     over: Columns = []
     mean: Literal["geometric", "arithmetic"] | None = None
     same_cells: bool = True
@@ -109,19 +125,24 @@ class View(Model):
     def pooled(self) -> list[str]:
         return self.over
 
+    def conditions(self) -> list[Condition]:
+        """Filters are taken apart, since what is missing is counted among the cells that pass the planned parts."""
+        parts: list[Choice | str] = []
+        for test in self.filter:
+            parts += conjuncts(test) if isinstance(test, str) else [{name: values} for name, values in test.items()]
+        return [*(Condition(True, part) for part in parts), *(Condition(False, test) for test in self.exclude)]
+
+    @property
+    def leaves_out_baselines(self) -> bool:
+        return False
+
     def references(self) -> Iterator[tuple[str, str]]:
         """Each column or expression that it reads, after the key that names it."""
         for key in ("x", "y", "value", "hue", "row", "col", "rows", "columns", "values", "over", "order"):
             yield from ((key, reference) for reference in getattr(self, key, ()))
-        for key in ("filter", "exclude"):
-            for condition in getattr(self, key):
-                yield from ((key, reference) for reference in listed_columns(condition))
+        yield from ((condition.key, reference) for condition in self.conditions() for reference in condition.references)
         if self.sort:
             yield "sort", self.sort.removeprefix("-")
-
-
-def listed_columns(condition: Choice | str) -> list[str]:
-    return [condition] if isinstance(condition, str) else [*condition]
 
 
 class Figure(View):
@@ -167,6 +188,10 @@ class Figure(View):
     def pooled(self) -> list[str]:
         return self.over or (["dataset"] if self.kind == "box" else [])
 
+    @property
+    def leaves_out_baselines(self) -> bool:
+        return self.kind in ("box", "forest") and self.measures in ([], ["speedup"])
+
     @model_validator(mode="after")
     def _keys_suit_the_kind(self) -> Self:
         for key in sorted(self.model_fields_set):
@@ -188,9 +213,9 @@ class Figure(View):
 
     @model_validator(mode="after")
     def _parts_add_up(self) -> Self:
-        busy = [name for name in self.y if name in BUSY_TIMES or name.startswith("trace_category_")]
-        if len(busy) > 1:
-            names = ", ".join(re.sub(r"^trace_(category_)?|_ns$", "", name) for name in busy)
+        if sum(bool(re.fullmatch(r"trace_.*_ns", name)) for name in self.y) > 1:
+            busy = [name for name in self.y if name in BUSY_TIMES or name.startswith("trace_category_")]
+            names = ", ".join(re.sub(r"^trace_(category_)?|_ns$", "", name) for name in busy or BUSY_TIMES)
             raise UnknownKey("y", f"these times may overlap, and would count twice. Write categories: [{names}].")
         if self.y and self.categories:
             raise ValueError("give either y or categories.")

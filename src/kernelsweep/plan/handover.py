@@ -10,16 +10,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.manifest import covered_files
 from kernelsweep.plan.revisions import remove_unused
-from kernelsweep.plan.specs import Spec
+from kernelsweep.plan.specs import Spec, remove_abandoned
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
 from kernelsweep.store.jobs import write_job
 from kernelsweep.store.journal import recover_journals
-from kernelsweep.store.locks import try_lock
+from kernelsweep.store.locks import lock_project
+from kernelsweep.store.specs import write_spec
 from kernelsweep.store.tallies import announce_jobs
 from kernelsweep.tools.strays import clear_after_killed_jobs
 
@@ -30,11 +30,7 @@ _PATIENCE_SECONDS = 90
 def take_over(root: Path) -> None:
     """Locks the project until this process ends, and keeps what a killed run had finished."""
     (root / layout.WORK).mkdir(parents=True, exist_ok=True)
-    lock = os.open(root / layout.LOCK, os.O_RDWR | os.O_CREAT)
-    if not try_lock(lock):
-        who = os.read(lock, 200).decode(errors="replace")
-        remedy = "Wait for it, or stop it. `kernelsweep status` shows how far it is"
-        raise KernelsweepError(f"Another sweep is running in {root}{who and f' ({who})'}. {remedy}.")
+    lock = lock_project(root / layout.LOCK)
     os.ftruncate(lock, 0)
     clear_jobs(root)
     by_stage = [*root.glob(f"{layout.PARTS}/*"), *root.glob(f"{layout.RAW}/*")]
@@ -80,20 +76,19 @@ def preview(sweep: Sweep, root: Path) -> Path:
     return layout.MANIFEST if _is_on_disk(sweep, root) else _new_file(layout.MANIFEST.name)
 
 
-def hand_over_spec(path: Path, spec: Spec, root: Path, has_jobs: bool) -> Path:
-    if not _has_content(root / path, spec.content):
-        for output in spec.outputs:
-            _outdate(root / output, keeps_it=has_jobs)
-        write_atomically(root / path, spec.content)
-    return path
+def hand_over_specs(specs: dict[Path, Spec], root: Path) -> dict[Path, Path]:
+    """Writes those that changed. Returns the path at which Snakemake is to look for each."""
+    remove_abandoned(specs, root)
+    for path, spec in specs.items():
+        if not spec.is_at(root / path):
+            for output in spec.outputs:
+                _outdate(root / output, keeps_it=True)
+            write_spec(root / path, spec.content)
+    return {path: path for path in specs}
 
 
-def preview_spec(path: Path, spec: Spec, root: Path) -> Path:
-    return path if _has_content(root / path, spec.content) else _new_file(path.name)
-
-
-def _has_content(path: Path, content: bytes) -> bool:
-    return path.exists() and path.read_bytes() == content
+def preview_specs(specs: dict[Path, Spec], root: Path) -> dict[Path, Path]:
+    return {path: path if spec.is_at(root / path) else _new_file(path.name) for path, spec in specs.items()}
 
 
 def _new_file(name: str) -> Path:

@@ -1,45 +1,68 @@
-"""A file for each figure, each table and the report, with all that its job depends on besides the results."""
+"""What each figure, each table and the report depend on besides the results, and which are out of date."""
 
 import json
+import os
+import sys
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelsweep.config import marks
 from kernelsweep.config.default_figures import presentation_of
-from kernelsweep.config.views import Presentation
+from kernelsweep.config.views import Figure, Presentation
 from kernelsweep.plan.command_files import CommandReader
 from kernelsweep.plan.coverage import Coverage
 from kernelsweep.plan.project_files import ProjectFiles
 from kernelsweep.plan.sweep import Sweep
 from kernelsweep.plan.views import script_sources
 from kernelsweep.store import layout
-from kernelsweep.store.derived import drawing_checksum
+from kernelsweep.store.derived import checksum_of, drawing_checksum
+from kernelsweep.store.specs import read_spec
 
 
 class Spec(NamedTuple):
-    content: bytes
+    content: dict[str, Any]
     outputs: list[Path]
+
+    def is_at(self, path: Path) -> bool:
+        return json.dumps(read_spec(path)) == json.dumps(self.content)
 
 
 def specs_of(sweep: Sweep, root: Path) -> dict[Path, Spec]:
-    presentation, project = presentation_of(sweep.config), ProjectFiles(root, [])
-    common = {"plan": zlib.crc32(sweep.manifest), "code": drawing_checksum()}
+    whole = presentation_of(sweep.config)
+    common = {"study": [*sweep.request.config_files], "plan": zlib.crc32(sweep.manifest), "code": drawing_checksum()}
 
-    def content(figures: dict[str, Any], tables: dict[str, Any], files: str | None = None) -> bytes:
-        own = Presentation(derived=presentation.derived, labels=presentation.labels, figures=figures, tables=tables)
-        return json.dumps({"presentation": own.model_dump(exclude_unset=True), "files": files, **common}).encode()
+    def content(figures: dict[str, Any], tables: dict[str, Any], files: Sequence[str] = ()) -> dict[str, Any]:
+        own = Presentation(derived=whole.derived, labels=whole.labels, figures=figures, tables=tables)
+        read = {"files": [*files], "checksum": checksum_of(root / file for file in files)}
+        return {"presentation": own.model_dump(exclude_unset=True), **read, **common}
 
-    specs = {}
-    for name, figure in presentation.figures.items():
-        files = None
-        if figure.script:
-            mentions = CommandReader(project).read([("python3", figure.script)], {}, marks.ROOT)
-            sources = script_sources(figure, project, ("figures", name))
-            files = Coverage(project, sweep.digests).of(sources, mentions).digest
+    specs, read_by_any = {}, list[str]()
+    for name, figure in whole.figures.items():
+        read_by_any += (files := _files_read(name, figure, sweep, root))
         specs[layout.figure_spec(name)] = Spec(content({name: figure}, {}, files), layout.figure_files(name))
-    for name, table in presentation.tables.items():
+    for name, table in whole.tables.items():
         specs[layout.table_spec(name)] = Spec(content({}, {name: table}), layout.table_files(name))
-    parts = str(zlib.crc32(b"".join(spec.content for spec in specs.values())))
-    specs[layout.REPORT_SPEC] = Spec(content(presentation.figures, presentation.tables, parts), [layout.REPORT])
+    specs[layout.REPORT_SPEC] = Spec(content(whole.figures, whole.tables, read_by_any), [layout.REPORT])
     return specs
+
+
+def remove_abandoned(specs: dict[Path, Spec], root: Path) -> None:
+    """What has left this config would go on showing old numbers. Another config's figures stay."""
+    study = specs[layout.REPORT_SPEC].content["study"]
+    for folder, outputs in ((layout.FIGURES, layout.figure_files), (layout.TABLES, layout.table_files)):
+        for path in sorted((root / layout.SPECS / folder.name).glob("*.json")):
+            if path.relative_to(root) not in specs and read_spec(path).get("study") == study:
+                for file in (*outputs(path.stem), path):
+                    (root / file).unlink(missing_ok=True)
+                print(f"kernelsweep: removed {folder / path.stem}.*, which the config no longer has", file=sys.stderr)
+
+
+def _files_read(name: str, figure: Figure, sweep: Sweep, root: Path) -> list[str]:
+    if not figure.script:
+        return []
+    project = ProjectFiles(root, [])
+    mentions = CommandReader(project).read([("python3", figure.script)], {}, marks.ROOT)
+    files = Coverage(project, sweep.digests).of(script_sources(figure, project, ("figures", name)), mentions)
+    return [os.path.relpath(path, root) for path in files.digests]

@@ -84,7 +84,7 @@ def plan_sweep(
         project = ProjectFiles(root, [document.path for document in documents])
         recipes = Recipes(config, project, digests)
         cells = plan_cells(config, Matrix(config, gpus, root).cells(), recipes, machine)
-        check_views(config, [plan.cell for plan in cells], project)
+        check_views(config, cells, project)
     require_a_match(cells, forced.cells)
 
     backlog, tracer = Backlog(cells, index, forced, machine, root), None

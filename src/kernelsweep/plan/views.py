@@ -1,30 +1,32 @@
 """Checks the figures and tables against the planned cells, so that a mistake in them costs no GPU time."""
 
+import ast
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 
 from kernelsweep.config import result_columns, view_checks
-from kernelsweep.config.expressions import Formula, Row, as_number
+from kernelsweep.config.expressions import Formula, Row, numeric
 from kernelsweep.config.models import Config
 from kernelsweep.config.view_checks import AXES, blaming, is_chosen, require_value
-from kernelsweep.config.views import Choice, Figure, View
+from kernelsweep.config.views import Condition, Figure, View
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.formats import ncu_metrics
-from kernelsweep.plan.matrix import Cell
+from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.project_files import ProjectFiles
 
 # A mark for each of their values tells nothing about the other axes.
 _WITHIN_A_CELL = ("case", "baseline")
 
 
-def check_views(config: Config, cells: Sequence[Cell], project: ProjectFiles) -> None:
+def check_views(config: Config, plans: Sequence[CellPlan], project: ProjectFiles) -> None:
     if not (config.derived or config.labels or config.figures or config.tables):
         return
-    planned = _Planned(config, cells)
+    planned = _Planned(config, plans)
     for name in config.derived:
         with blaming(("derived", name)):
-            planned.formulas.of(name)
+            planned.try_out(planned.formulas.of(name))
     planned.check_labels(config.labels, ("labels",), set())
     for section in ("figures", "tables"):
         for name, view in getattr(config, section).items():
@@ -38,6 +40,10 @@ def script_sources(figure: Figure, project: ProjectFiles, where: KeyPath) -> tup
         return ()
     if not os.path.isfile(script := project.absolute(figure.script)):
         raise ConfigError((*where, "script"), f"there is no file '{figure.script}'. Paths start at the project folder.")
+    try:
+        ast.parse(Path(script).read_bytes())
+    except (SyntaxError, ValueError) as error:
+        raise ConfigError((*where, "script"), f"{figure.script} is not valid Python: {error}.") from None
     for entry in (entry for entry in figure.sources if not project.matching(entry)):
         raise ConfigError((*where, "sources"), f"no file matches '{entry}'. Paths start at the project folder.")
     return script, *(
@@ -46,8 +52,10 @@ def script_sources(figure: Figure, project: ProjectFiles, where: KeyPath) -> tup
 
 
 class _Planned:
-    def __init__(self, config: Config, cells: Sequence[Cell]) -> None:
+    def __init__(self, config: Config, plans: Sequence[CellPlan]) -> None:
+        cells = [plan.cell for plan in plans]
         self._config, self._rows = config, [cell.columns() for cell in cells]
+        self._is_baseline = [bool(plan.reference and plan.reference[1] is plan) for plan in plans]
         self._settings = {cell.settings for cell in cells}
         self._axes = [*AXES, *dict.fromkeys(axis for cell in cells for axis in cell.axes)]
         self._identity = set[str]().union(*self._rows)
@@ -61,17 +69,26 @@ class _Planned:
         experiments = view_checks.experiments_of(view, where, [*self._config.experiments])
         formulas = view_checks.compiled(view, where, self.formulas)
         rows = [row for row in self._rows if row["experiment"] in experiments]
-        for key, column, value in view_checks.named_values(view):
-            if self._is_settled(column):
-                require_value(rows, column, value, (*where, key))
+        view_checks.require_named_values(view, formulas, rows, self._is_settled, where)
+        for key, reference in view.references():
+            with blaming((*where, key)):
+                self.try_out(formulas[reference])
         self.check_labels(view.labels, (*where, "labels"), {"x", "y", "value", *formulas})
         self._check_baselines(view, where, experiments, formulas)
-        if isinstance(view, Figure):
-            self._check_figure(view, where, rows[0], formulas)
-        if (chosen := self._chosen(view, rows)) == []:
+        self._check_numbers(view, where, rows)
+        with blaming(where):
+            chosen = self._chosen(view, experiments, formulas)
+        if chosen == []:
             raise ConfigError(where, "filter and exclude leave no cell. Widen them.")
         if chosen and not view.arranges_itself and (groups := self._groups(view, formulas)) is not None:
-            view_checks.refuse_silent_pooling(chosen, self._axes, groups, view, where)
+            drawn = [self._rows[n] for n in chosen if not (view.leaves_out_baselines and self._is_baseline[n])]
+            view_checks.refuse_silent_pooling(drawn, self._axes, groups, view, where)
+
+    def try_out(self, formula: Formula) -> None:
+        """It raises if it computes with a name. One row of each combination of names will do."""
+        columns = sorted((formula.columns | formula.baseline_columns) & self._identity)
+        distinct = {tuple([row.get(column) for column in columns]): row for row in self._rows}
+        formula.of_each((row, row) for row in distinct.values())
 
     def check_labels(self, labels: dict[str, str], where: KeyPath, further: set[str]) -> None:
         for key in (key for key in labels if key not in further):
@@ -90,11 +107,12 @@ class _Planned:
         if compares and not any(self._config.experiments[name].compare for name in names):
             raise ConfigError(where, f"needs a baseline. Give the experiment {names[0]} a `compare`.")
 
-    def _check_figure(self, figure: Figure, where: KeyPath, row: Row, formulas: dict[str, Formula]) -> None:
-        texts = {name: name for name, kind in result_columns.SUMMARY.items() if kind == "text"}
-        for reference in (each for each in figure.measures if each in formulas):
-            with blaming(where):
-                as_number(formulas[reference].evaluate({reference: texts.get(reference), **row}, row))
+    def _check_numbers(self, view: View, where: KeyPath, rows: Sequence[Row]) -> None:
+        figure = view if isinstance(view, Figure) else Figure()
+        for reference in (*figure.measures, *([view.sort.removeprefix("-")] if view.sort else ())):
+            values = {row.get(reference) for row in rows} - {None}
+            if result_columns.SUMMARY.get(reference) == "text" or (values and all(numeric(v) is None for v in values)):
+                raise ConfigError(where, f"{reference} is not a number. Name a column of numbers, such as time_ns.")
         known = [*self._categories, "kernel", "copy", "memset", "allocation"]
         for name in (name for name in figure.categories if name not in known):
             raise ConfigError((*where, "categories"), f"unknown category '{name}'. {suggestion(name, known)}")
@@ -107,21 +125,19 @@ class _Planned:
     def _column_with(self, value: str) -> str | None:
         return next((axis for axis in self._axes if any(is_chosen(row, axis, [value]) for row in self._rows)), None)
 
-    def _chosen(self, view: View, rows: Sequence[Row]) -> list[Row] | None:
-        """None where the results have a say."""
-        wanted: list[tuple[bool, Choice]] = []
-        for keeps, condition in [*((True, each) for each in view.filter), *((False, each) for each in view.exclude)]:
-            if isinstance(condition, str):
+    def _chosen(self, view: View, experiments: list[str], formulas: dict[str, Formula]) -> list[int] | None:
+        """The numbers of the rows. None where the results have a say."""
+        chosen = [number for number, row in enumerate(self._rows) if row["experiment"] in experiments]
+        for condition in view.conditions():
+            read = [formulas[reference] for reference in condition.references]
+            columns = set[str]().union(*(formula.columns for formula in read))
+            if condition.keeps and columns <= {*_WITHIN_A_CELL}:
+                continue
+            if not all(map(self._is_settled, columns)) or any(formula.baseline_columns for formula in read):
                 return None
-            choice = {column: v for column, v in condition.items() if not (keeps and column in _WITHIN_A_CELL)}
-            if not all(map(self._is_settled, choice)):
-                return None
-            wanted.append((keeps, choice))
-        return [
-            row
-            for row in rows
-            if all(keeps == all(is_chosen(row, *pair) for pair in choice.items()) for keeps, choice in wanted)
-        ]
+            holds = _holds(condition, [self._rows[number] for number in chosen], formulas)
+            chosen = [number for number, own in zip(chosen, holds, strict=True) if own == condition.keeps]
+        return chosen
 
     def _groups(self, view: View, formulas: dict[str, Formula]) -> list[str] | None:
         """The planned columns that tell its marks apart, or more. None where the results have a say."""
@@ -152,3 +168,11 @@ class _Planned:
             return lambda name: "__" in name or "inst_" in name
         stems = tuple(f"{entry}." for entry in self._metric_entries if "." not in entry)
         return lambda name: name.startswith(stems)
+
+
+def _holds(condition: Condition, rows: Sequence[Row], formulas: dict[str, Formula]) -> list[bool]:
+    values = {name: formulas[name].of_each((row, row) for row in rows) for name in condition.references}
+    if isinstance(test := condition.test, str):
+        return [*map(bool, values[test])]
+    computed = ({"suite": row["suite"]} | {name: values[name][n] for name in test} for n, row in enumerate(rows))
+    return [all(is_chosen(row, *pair) for pair in test.items()) for row in computed]

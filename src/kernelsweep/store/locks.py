@@ -1,9 +1,12 @@
 """File locks, which a kill cannot leave behind."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from kernelsweep.errors import KernelsweepError
 
 
 @contextmanager
@@ -27,3 +30,13 @@ def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def lock_project(path: Path) -> int:
+    """Until this process ends."""
+    lock = os.open(path, os.O_RDWR | os.O_CREAT)
+    if not try_lock(lock):
+        who = os.read(lock, 200).decode(errors="replace")
+        remedy = "Wait for it, or stop it. `kernelsweep status` shows how far it is"
+        raise KernelsweepError(f"Another sweep is running in {path.parents[2]}{who and f' ({who})'}. {remedy}.")
+    return lock

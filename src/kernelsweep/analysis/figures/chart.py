@@ -1,11 +1,13 @@
 """What every kind of figure does: divide its entries into panels and series, and account for its gaps."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 from kernelsweep.analysis.figures.looks import Look, looks_of
 from kernelsweep.analysis.figures.page import Page
@@ -36,7 +38,7 @@ class Chart:
         self.page = Page(figure.width or ONE_COLUMN, 0, one_line(figure.title or ""))
         # How it was drawn. `notes: false` leaves these out.
         self.notes: list[str] = []
-        self._has_crosses = False
+        self._crosses: Counter[tuple[Panel, float]] = Counter()
 
     def open_panels(self, entries: Sequence[Entry], marks_across: int, height: float | None = None) -> list[Panel]:
         figure, page = self.figure, self.page
@@ -93,18 +95,22 @@ class Chart:
         return bool(known) and 0 < _WIDEST_LINEAR * min(known) < max(known)
 
     def title_of_places(self) -> str:
-        if label := self.naming.label("y" if self.figure.kind == "forest" else "x"):
+        if label := self.naming.label_of_key("y" if self.figure.kind == "forest" else "x"):
             return label
         return ", ".join(map(self.naming.title, self.figure.places))
 
     def cross_out(self, panel: Panel, direction: Direction, places: Sequence[float], look: Look) -> None:
         """On the axis, where a mark has no value."""
-        foot, axes = [0.0] * len(places), panel.axes
-        transform = axes.get_xaxis_transform() if direction == "x" else axes.get_yaxis_transform()
-        if places:
-            points = (places, foot) if direction == "x" else (foot, places)
-            axes.add_artist(Line2D(*points, transform=transform, color=look.stroke, zorder=5, clip_on=False, **_CROSS))
-            self._has_crosses = True
+        along = panel.axes.get_xaxis_transform() if direction == "x" else panel.axes.get_yaxis_transform()
+        # Those of several lines at one place pile up.
+        for level, own in grouped(places, lambda place: self._crosses[panel, place]).items():
+            foot, shift = [0.0] * len(own), level * _CROSS["markersize"] * 1.3
+            transform = offset_copy(along, self.page.figure, y=shift, units="points")
+            points = (own, foot) if direction == "x" else (foot, own)
+            panel.axes.add_artist(
+                Line2D(*points, transform=transform, color=look.stroke, zorder=5, clip_on=False, **_CROSS)
+            )
+        self._crosses.update((panel, place) for place in places)
 
     def scale(self, direction: Direction, is_relative: bool = False, from_zero: bool = False) -> None:
         """Once all is drawn. A ratio to the baseline gets its line at 1."""
@@ -123,7 +129,7 @@ class Chart:
             share_limits(self.page.panels, direction)
 
     def account_for(self, gaps: Mapping[Entry, str], measure: Measure | None = None) -> None:
-        if self._has_crosses:
+        if self._crosses:
             self.page.legend.append((Line2D([], [], color=INK, **_CROSS), "missing"))
         self.page.notes += [*gap_notes(self.selection, gaps), *(measure.caveats if measure else ())]
         self.page.notes += [*self.notes, *(measure.notes if measure else ())] * self.figure.notes

@@ -45,7 +45,7 @@ def write_figure(study: Study, name: str) -> Path:
         for path, form in ((pdf, "pdf"), (png, "png")):
             with replacing(path) as partial:
                 drawing.savefig(partial, format=form, metadata=_METADATA[form])
-    write_atomically(csv, as_csv(plotted))
+    write_atomically(csv, as_csv([_distinct(plotted[0]), *plotted[1:]]))
     return pdf
 
 
@@ -69,6 +69,11 @@ def drawn(study: Study, name: str) -> Iterator[tuple[Drawing, Plotted]]:
         except NoRoom:
             raise ConfigError(where, "its panels do not fit in its width. Widen it, or use `row` for `col`.") from None
         yield chart.page.figure, plotted
+
+
+def _distinct(headings: list[str]) -> list[str]:
+    """Ours come last, and give way to an axis of the same name."""
+    return [f"kernelsweep_{name}" if name in headings[:n] else name for n, name in enumerate(headings)]
 
 
 @contextmanager

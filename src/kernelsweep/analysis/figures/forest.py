@@ -60,7 +60,14 @@ def draw_forest(chart: Chart) -> Plotted:
         page.legend.append((Patch(color=_BAND), f"margin, {' or '.join(f'{100 * m:.10g}%' for m in sorted(margins))}"))
     if any(mark.value and not _is_decided(mark) for mark in marks):
         hollow = Line2D([], [], marker="o", linestyle="none", markerfacecolor="white", color=INK, markeredgewidth=0.6)
-        page.legend.append((hollow, "not shown to be faster or slower"))
+        page.legend.append(
+            (
+                hollow,
+                "not faster, or slower, in every cell"
+                if any(m.used[1:] for m in marks)
+                else "same, unclear or no verdict",
+            )
+        )
     chart.account_for(measure.gaps, measure)
     shown = [mark for each in slots.values() for mark in each.places]
     verdicts = ["verdict", *(mark.verdict for mark in shown)]

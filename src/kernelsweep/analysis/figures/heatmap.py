@@ -31,7 +31,7 @@ def draw_heatmap(chart: Chart) -> Plotted:
     measure = chart.measure("value")
     title, unit = naming.of_measure(measure, "value")
     page.labels["x"] = chart.title_of_places()
-    page.labels["y"] = naming.label("y") or ", ".join(map(naming.title, figure.y))
+    page.labels["y"] = naming.label_of_key("y") or ", ".join(map(naming.title, figure.y))
     marks = measure.marks(figure.groups, [])
     across = len({mark.key(figure.x) for mark in marks})
     panels = chart.open_panels(chart.selection.entries, 2 * across)

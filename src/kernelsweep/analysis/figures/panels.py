@@ -93,10 +93,10 @@ def letter_single_bars(panels: Sequence[Panel], length: float) -> float | None:
         return 0.0
     if not (texts := name_ticks.below([names for _, names in named], length)):
         return None
-    depth = max(own.depth for own in texts) + TICK / 2
+    depth = max(own.depth for own in texts) + TICK
     for (panel, names), own in zip(named, texts, strict=True):
         panel.axes.xaxis.remove_overlapping_locs = False
-        panel.axes.tick_params("x", which="minor", length=0, pad=2)
+        panel.axes.tick_params("x", which="minor", length=0, pad=3.5)
         panel.axes.tick_params("x", which="major", length=0, pad=(depth + TICK) * 72)
         _put_names(panel.axes.xaxis, names, own, minor=True)
     return depth

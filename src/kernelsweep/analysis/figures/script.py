@@ -1,5 +1,6 @@
 """A figure that the user's own function draws."""
 
+import random
 import runpy
 import sys
 import traceback
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
+from matplotlib.text import Text
 
 from kernelsweep.analysis.figures.chart import Plotted
 from kernelsweep.analysis.figures.lettering import wrapped
@@ -42,17 +45,20 @@ def draw_by_script(study: Study, figure: Figure, where: KeyPath) -> tuple[Drawin
         for axis in study.axes
         if axis in selection.arms
     }
-    drawing = _run(Path(figure.script or ""), cells, (*where, "script"))
+    with_dollars = {value for line in (names, *lines) for value in line if isinstance(value, str) and "$" in value}
+    # seaborn's jitter and bootstrap would differ from run to run.
+    random.seed(0)
+    np.random.seed(0)
+    drawing = _run(Path(figure.script or ""), cells, with_dollars, (*where, "script"))
     gaps = {entry: gap_by_status(entry) for entry in selection.entries if entry.row["status"] != "ok"}
     if notes := wrapped(" ".join(gap_notes(selection, gaps)), drawing.get_figwidth(), NOTE_SIZE):
-        drawing.draw_without_rendering()
         foot = min(0, drawing.get_tightbbox().y0 / drawing.get_figheight())
         drawing.text(0, foot, notes, va="top", size=NOTE_SIZE, color=FAINT_INK, parse_math=False)
     mpl.rcParams.update({"savefig.bbox": "tight", "savefig.pad_inches": 0.03})
     return drawing, [names, *lines]
 
 
-def _run(script: Path, cells: pd.DataFrame, where: KeyPath) -> Drawing:
+def _run(script: Path, cells: pd.DataFrame, names: set[str], where: KeyPath) -> Drawing:
     if not script.is_file():
         raise ConfigError(where, f"there is no file '{script}'. Paths start at the project folder.")
     try:
@@ -61,6 +67,9 @@ def _run(script: Path, cells: pd.DataFrame, where: KeyPath) -> Drawing:
             made = draw(cells) if callable(draw) else None
         drawing = made if isinstance(made, Drawing) else getattr(made, "figure", None)
         drawing = drawing or (plt.gcf() if plt.get_fignums() else None)
+        if isinstance(drawing, Drawing):
+            _keep_names_as_text(drawing, names)
+            drawing.draw_without_rendering()
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(script)]
         said = "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
@@ -72,18 +81,26 @@ def _run(script: Path, cells: pd.DataFrame, where: KeyPath) -> Drawing:
     return drawing
 
 
+def _keep_names_as_text(drawing: Drawing, names: set[str]) -> None:
+    # Asking for tick labels makes them.
+    ticks = [label for axes in drawing.axes for label in (*axes.get_xticklabels(), *axes.get_yticklabels())]
+    for text in (*ticks, *drawing.findobj(Text)):
+        if isinstance(text, Text) and any(name in text.get_text() for name in names):
+            text.set_parse_math(False)
+
+
 @contextmanager
 def _beside(script: Path) -> Iterator[None]:
-    """It may import its neighbours, and another script's neighbours may have the same names."""
-    folder, before = str(script.parent.absolute()), set(sys.modules)
-    sys.path.insert(0, folder)
+    """It may import from its folder and the project's, and another script's modules may have the same names."""
+    folders, before = [str(script.parent.absolute()), str(Path.cwd())], set(sys.modules)
+    path, wrote_none = [*sys.path], sys.dont_write_bytecode
     # Bytecode goes by whole seconds and size, and could outlive an edit.
-    sys.dont_write_bytecode, wrote_none = True, sys.dont_write_bytecode
+    sys.path[:0], sys.dont_write_bytecode = folders, True
     try:
         yield
     finally:
-        sys.path.remove(folder)
-        sys.dont_write_bytecode = wrote_none
+        sys.path[:], sys.dont_write_bytecode = path, wrote_none
         for name in sys.modules.keys() - before:
-            if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == Path(folder):
+            top = name.partition(".")[0]
+            if top not in before and any(Path(f, each).exists() for f in folders for each in (top, f"{top}.py")):
                 del sys.modules[name]

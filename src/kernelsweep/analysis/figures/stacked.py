@@ -22,10 +22,10 @@ def draw_stacked(chart: Chart) -> Plotted:
     parts = Parts(chart)
     total = parts.total
     marks = total.marks(figure.groups, figure.hue)
-    heights = {m: {name: fmean(parts.of[e][name] for e in m.used) for name in parts.names} for m in marks if m.used}
+    heights = {m: {name: fmean(parts.of[e][name] for e in m.weighted) for name in parts.names} for m in marks if m.used}
     unit = Unit("×") if figure.normalise else with_prefix(parts.unit, total.numbers.values())
     title = f"{parts.title} relative to {naming.baseline or 'the baseline'}" if figure.normalise else parts.title
-    page.labels["y"], page.labels["x"] = with_unit(naming.label("y") or title, unit), chart.title_of_places()
+    page.labels["y"], page.labels["x"] = with_unit(naming.label_of_key("y") or title, unit), chart.title_of_places()
     looks = {name: nth_look(rank, colours=PART_COLOURS) for name, rank in parts.names.items()}
     most = chart.most_in_a_panel(marks)
     panels = chart.open_panels(chart.selection.entries, most)

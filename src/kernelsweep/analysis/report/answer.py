@@ -1,12 +1,11 @@
 """What is faster or slower, and by how much: a finding for each arm of each experiment."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kernelsweep.analysis.overview import counted, duration
-from kernelsweep.analysis.views.gaps import gap_notes
+from kernelsweep.analysis.views.gaps import gap_by_status, gap_notes
 from kernelsweep.analysis.views.measure import Mark, Measure
 from kernelsweep.analysis.views.naming import Naming
 from kernelsweep.analysis.views.selection import Selection
@@ -15,10 +14,12 @@ from kernelsweep.analysis.views.study import Study
 from kernelsweep.config.views import Table
 from kernelsweep.grouping import grouped
 
+_NO_VERDICT = "no verdict"
+
 
 class Finding(NamedTuple):
     arm: str
-    # A verdict, `mixed`, or `none`.
+    # A verdict, `mixed`, `wrong` or _NO_VERDICT.
     tone: str
     claim: str
     detail: str
@@ -33,66 +34,72 @@ class Answer:
 
 
 def answer_of(study: Study, experiment: str) -> Answer:
+    rows = [rest for name, *rest in study.own_rows("summary", "experiment", "status", "reason") if name == experiment]
+    statuses, reasons = (
+        Counter(status for status, _ in rows),
+        Counter(why for status, why in rows if status == "skipped"),
+    )
+    answer = Answer(experiment, counted(statuses), [], [f"Skipped: {reason}." for reason, _ in reasons.most_common(3)])
     # Naming `baseline` brings in the comparisons with every one.
-    selection = Selection(study, Table(experiment=[experiment], rows=["baseline"]), ("experiments", experiment))
-    reference = "speedup" if selection.has_speedups else "time_ns"
-    selection.compute(reference)
-    measure, naming = Measure.of(selection, reference, has_intervals=selection.has_speedups), Naming(selection)
-    arms = selection.varying(axis for axis in selection.axes if axis in selection.arms and axis != "baseline") or [
-        "kernel"
-    ]
-    findings: list[Finding] = []
+    view = Table(experiment=[experiment], rows=["baseline"], values=["speedup", "time_ns"])
+    selection = Selection(study, view, ("experiments", experiment))
+    if not any(entry.row["time_ns"] for entry in selection.entries):
+        return answer
+    is_compared, naming = selection.has_speedups, Naming(selection)
+    measure = Measure.of(selection, "speedup" if is_compared else "time_ns", has_intervals=is_compared)
+    arms = selection.varying(a for a in selection.axes if a in selection.arms and a != "baseline") or ["kernel"]
     for baseline, entries in grouped(measure.without_baselines(), lambda entry: entry.row["baseline"]).items():
-        marks = sorted(measure.marks(arms, arms, entries), key=lambda mark: -(mark.value or 0))
-        for mark in marks if selection.has_speedups else reversed(marks):
+        marks = measure.marks(arms, arms, entries)
+        for mark in sorted(marks, key=lambda m: (m.value is None, (m.value or 0) * (-1 if is_compared else 1))):
             said = (
-                _compared(mark, measure, naming.value("baseline", baseline)) if selection.has_speedups else _alone(mark)
+                _compared(mark, measure, naming.value("baseline", baseline)) if is_compared else _alone(mark, measure)
             )
-            findings += [Finding(naming.key(arms, mark.key(arms)), *said)] * bool(measure.numbers)
-    statuses = Counter({(e.cell, e.row["case"]): e.row["status"] for e in selection.entries}.values())
-    reasons = Counter(entry.row["reason"] for entry in selection.entries if entry.row["status"] == "skipped")
-    gaps = measure.gaps if any(study.column("timing_status")[n] for n in _rows_of(study, experiment)) else {}
-    notes = [*gap_notes(selection, gaps), *(f"Skipped: {reason}." for reason, _ in reasons.most_common(3))]
-    return Answer(experiment, counted(statuses), findings, [*dict.fromkeys([*notes, *measure.caveats])])
+            answer.findings.append(_with_its_gaps(Finding(naming.key(arms, mark.key(arms)), *said), mark, measure))
+    answer.notes[:0] = dict.fromkeys([*gap_notes(selection, measure.gaps), *measure.caveats])
+    return answer
 
 
-def _rows_of(study: Study, experiment: str) -> Iterator[int]:
-    return (number for number, name in enumerate(study.column("experiment")) if name == experiment)
+def _with_its_gaps(finding: Finding, mark: Mark, measure: Measure) -> Finding:
+    """Speed is no recommendation for a kernel that gives wrong answers."""
+    gaps = Counter(measure.gaps[entry] for entry in mark.entries if entry in measure.gaps)
+    if gaps and len(mark.entries) > gaps.total():
+        finding = finding._replace(
+            claim=f"{finding.claim}, in {len(mark.entries) - gaps.total():,} of {len(mark.entries):,}"
+        )
+    is_wrong = any(gap_by_status(entry) == "wrong" for entry in mark.entries)
+    detail = "; ".join(filter(None, (counted(gaps), finding.detail)))
+    return finding._replace(tone="wrong" if is_wrong else finding.tone, detail=detail)
 
 
-def _alone(mark: Mark) -> tuple[str, str, str]:
-    if mark.value is None:
-        return "none", "has no time", mark.gap or ""
-    return "none", f"takes {duration(mark.value)}", f"geomean of {len(mark.used):,}" if mark.used[1:] else ""
+def _alone(mark: Mark, measure: Measure) -> tuple[str, str, str]:
+    if not (times := [measure.numbers[entry] for entry in mark.used or mark.entries if entry in measure.numbers]):
+        return _NO_VERDICT, "has no time", ""
+    details = [f"geomean of {len(times):,}"] * (len(times) > 1) + ["the others ran other cells"] * (not mark.used)
+    return _NO_VERDICT, f"takes {duration(measure.mean_of(times))}", "; ".join(details)
 
 
 def _compared(mark: Mark, measure: Measure, baseline: str) -> tuple[str, str, str]:
     """The claim is only as strong as all of the arm's verdicts, those outside the mean too."""
-    speedups = [measure.numbers[entry] for entry in mark.entries if entry in measure.numbers]
-    verdicts = Counter(
-        entry.row["verdict"] or "without a verdict" for entry in mark.entries if entry in measure.numbers
-    )
-    if not speedups:
-        return "none", f"could not be compared with {baseline}", mark.gap or ""
-    tone = "mixed" if len(verdicts) > 1 else "none" if "without a verdict" in verdicts else "".join(verdicts)
-    spread = f"{counted(verdicts)}; from {plain_text(min(speedups), 3)}× to {plain_text(max(speedups), 3)}×"
-    if mark.value is None:
-        return tone, f"has no mean against {baseline}, since its rivals ran other cells", spread
-    text = ratio_texts([mark], 3)[mark]
-    inverse = Mark(mark.entries, mark.used, 1 / mark.value)
+    measured = [entry for entry in mark.entries if entry in measure.numbers]
+    if not (speedups := [measure.numbers[entry] for entry in measured]):
+        return _NO_VERDICT, f"could not be compared with {baseline}", ""
+    verdicts = Counter(entry.row["verdict"] or _NO_VERDICT for entry in measured)
+    tone = "mixed" if len(verdicts) > 1 else "".join(verdicts)
+    mean = mark if mark.used else Mark(mark.entries, measured, measure.mean_of(speedups))
+    inverse = Mark(mean.entries, mean.used, 1 / (mean.value or 1))
+    texts = ratio_texts([mean, inverse], 3)
     claim = {
-        "faster": f"is {text.value}× as fast as {baseline}",
-        "slower": f"takes {ratio_texts([inverse], 3)[inverse].value}× as long as {baseline}",
+        "faster": f"is {texts[mean].value}× as fast as {baseline}",
+        "slower": f"takes {texts[inverse].value}× as long as {baseline}",
         "same": f"is as fast as {baseline}, within the margin",
         "unclear": f"cannot be told from {baseline}",
-        "mixed": f"averages {text.value}× the speed of {baseline}",
-        "none": f"measures {text.value}× the speed of {baseline}, without a verdict",
+        "mixed": f"averages {texts[mean].value}× the speed of {baseline}",
+        _NO_VERDICT: f"measures {texts[mean].value}× the speed of {baseline}",
     }[tone]
-    if speedups[1:]:
-        of_all = f"of all {len(speedups):,}: " * (len(speedups) > len(mark.used))
-        return (
-            tone,
-            claim,
-            f"geomean of {len(mark.used):,}; {of_all}{spread}",
-        )
-    return tone, claim, f"speedup {text.value}×" + (f", from {' to '.join(text.interval)}" if text.interval else "")
+    if not speedups[1:]:
+        interval = texts[mean].interval
+        return tone, claim, f"speedup {texts[mean].value}×" + (f", from {' to '.join(interval)}" if interval else "")
+    covered = f"geomean of {len(mean.used):,}" + ", where the others ran other cells" * (not mark.used)
+    of_all = f"of all {len(speedups):,}: " * (len(speedups) > len(mean.used))
+    spread = f"from {plain_text(min(speedups), 3)}× to {plain_text(max(speedups), 3)}×"
+    return tone, claim, f"{covered}; {of_all}{counted(verdicts)}; {spread}"

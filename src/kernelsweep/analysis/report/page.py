@@ -40,6 +40,7 @@ def write_report(study: Study) -> Path:
         answers=[answer_of(study, experiment) for experiment in study.experiments],
         # Cells that an input rules out are expected, and must not push real faults off the list.
         faults=sorted(faults.most_common(), key=lambda fault: fault[0][0] == "unsupported")[:_MOST_REASONS],
+        has_results=any(status == "ok" for status, _ in outcomes),
         fault_count=faults.total(),
         warnings=Counter(filter(None, study.column(study.own("warning")))).most_common(_MOST_REASONS),
         pictures=[_picture(study, name) for name in study.presentation.figures],

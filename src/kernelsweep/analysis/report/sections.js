@@ -38,7 +38,7 @@ class Report {
       count: speedups.length,
       pageSize: 10,
       whenEmpty: "Nothing was compared.",
-      textOf: (index) => `${this.name(pairs.get("row")[index])} ${pairs.get("verdict")[index]}`,
+      textOf: (index) => `${this.name(pairs.get("row")[index])} ${pairs.get("verdict")[index]} against ${pairs.get("baseline")[index]}`,
       show: (shown, body) =>
         body.replaceChildren(...shown.map(of).map((pair, n) => foldable(summary(pair), () => this.sideBySide(pair), n === 0))),
     });

@@ -10,12 +10,18 @@ from kernelsweep.grouping import grouped
 
 
 class Judge:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, rows: Sequence[str]) -> None:
         self._selection, shown = selection, set(selection.entries)
         # A baseline competes even where the table leaves it out.
         timed = [e for e in selection.whole if e.baseline and e.row["time_ns"] and (e in shown or e.is_baseline)]
         contests = grouped(timed, lambda entry: (entry.baseline_cell, entry.row["case"], entry.row["baseline"]))
         self._rivals = {winner: own for own in contests.values() if (winner := self._winner(own))}
+        # Arms with different baselines were never compared, and bold would say that they were.
+        work = [axis for axis in selection.axes if axis not in selection.arms or axis in ("gpu", "baseline")]
+        for neighbours in grouped(selection.entries, lambda entry: entry.key([*rows, *work])).values():
+            if len({entry.baseline_cell for entry in neighbours}) > 1:
+                for entry in neighbours:
+                    self._rivals.pop(entry, None)
 
     def is_best(self, mark: Mark, reference: str) -> bool:
         """A mean must be in each of its cells. Verdicts are on time, so nothing else may make the value differ."""

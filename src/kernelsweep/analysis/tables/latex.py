@@ -10,6 +10,7 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma sigma tau upsilon "
     "phi chi psi omega"
 )
+_GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 _SYMBOLS = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -18,7 +19,9 @@ _SYMBOLS = {
     **{"[": "{[}", "]": "{]}", "*": "{*}"},
     **{"µ": r"$\mu$", "×": r"$\times$", "−": "$-$", "≤": r"$\leq$", "≥": r"$\geq$", "…": r"\ldots{}"},
     **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "–": "--", "—": "---", "°": r"$^\circ$"},
-    **{"²": "$^2$", "³": "$^3$", "·": r"$\cdot$", "±": r"$\pm$", "→": r"$\rightarrow$", "Δ": r"$\Delta$"},
+    **{"²": "$^2$", "³": "$^3$", "·": r"$\cdot$", "±": r"$\pm$", "→": r"$\rightarrow$"},
+    **{"Ł": r"\L{}", "œ": r"\oe{}", "Œ": r"\OE{}", "Æ": r"\AE{}", "\u2018": "`", "\u2019": "'", "“": "``", "”": "''"},
+    **{unicodedata.lookup(f"greek capital letter {n.replace('mb', 'm')}"): f"$\\{n}$" for n in _GREEK_CAPITALS.split()},
     **{chr(0x3B1 + n): f"$\\{name}$" for n, name in enumerate(_GREEK.split()) if name != "-"},
 }
 _ACCENTS = dict(

@@ -1,7 +1,7 @@
 """A table's entries, arranged in rows and columns."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from kernelsweep.analysis.overview import counted
@@ -45,26 +45,35 @@ class Pivot:
         self.row_keys: list[Key | None] = [*self.naming.ordered(self.rows, selection.entries, by_sort=True)]
         self.row_keys += [None] * bool(table.geomean and selection.entries)
         self.column_keys = self.naming.ordered(table.columns, selection.entries)
-        self._judge = Judge(selection)
+        self._judge = Judge(selection, self.rows)
         has_ratios = any(compares_times(selection.formula(reference)) for reference in references)
         self.values = [self._value(reference, has_ratios) for reference in dict.fromkeys(references)]
         self.measures = [value.measure for value in self.values if value.measure]
 
     @property
     def notes(self) -> list[str]:
-        gaps = {entry: gap_by_status(entry) for entry in self.selection.entries if entry.row["status"] != "ok"}
-        gaps = (
-            {entry: gap for measure in reversed(self.measures) for entry, gap in measure.gaps.items()}
-            if self.measures
-            else gaps
-        )
-        method = [note for measure in self.measures for note in measure.notes]
+        gaps = {entry: gap for measure in reversed(self.measures) for entry, gap in measure.gaps.items()}
+        if not self.measures:
+            gaps = {entry: gap_by_status(entry) for entry in self.selection.entries if entry.row["status"] != "ok"}
+        method = self._attributed(lambda measure: measure.notes)
         if any(value.best for value in self.values):
-            method.append("Bold: faster than every rival, beyond the margin.")
-        caveats = [caveat for measure in self.measures for caveat in measure.caveats]
+            method.append("Bold: faster than all that share its baseline, beyond the margin.")
         if self.naming.baseline and any(measure.is_relative for measure in self.measures):
             method.insert(0, f"The baseline is {self.naming.baseline}.")
-        return [*dict.fromkeys([*gap_notes(self.selection, gaps), *caveats, *method * self.table.notes])]
+        caveats = self._attributed(lambda measure: measure.caveats)
+        return [*gap_notes(self.selection, gaps), *caveats, *method * self.table.notes]
+
+    def _attributed(self, notes_of: Callable[[Measure], list[str]]) -> list[str]:
+        """A note on means names the values that it is about, unless it holds for all."""
+        owners = grouped(
+            ((note, m) for m in self.measures for note in dict.fromkeys(notes_of(m))), lambda pair: pair[0]
+        )
+        return [
+            f"{', '.join(self.naming.title(m.reference) for _, m in own)}: {note}"
+            if len(own) < len(self.measures) and "interval" not in note.lower()
+            else note
+            for note, own in owners.items()
+        ]
 
     def _value(self, reference: str, has_ratios: bool) -> Value:
         selection, table = self.selection, self.table

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelsweep.analysis.views.study import Row, Study
@@ -12,6 +12,7 @@ from kernelsweep.config.view_checks import blaming
 from kernelsweep.grouping import grouped
 
 _ALWAYS = ("status", "reason", "check_status", "time_ns", "cell", *COMPARISON)
+_OF_A_CASE = ("time_ns", "baseline_time_ns", "speedup", "speedup_low", "speedup_high", "verdict", "blocks")
 # Values of these are alternatives for the same work, whatever the baseline is.
 _ALTERNATIVES = ("kernel", "flags", "gpu", "revision", "baseline")
 
@@ -53,7 +54,9 @@ def entries_of(study: Study, experiments: Sequence[str], columns: Iterable[str],
     entries = [Entry(row, row[cell], row[baseline_cell]) for row in rows]
     for entry in (entry for entry in entries if entry.baseline_cell is not None):
         other = by_case.get((entry.baseline_cell, entry.row["case"]), by_cell[entry.baseline_cell])
-        paired = {"time_ns": entry.row["baseline_time_ns"]} | ({"speedup": 1.0} if other["time_ns"] else {})
+        paired: Row = {"time_ns": entry.row["baseline_time_ns"]} | ({"speedup": 1.0} if other["time_ns"] else {})
+        lacks_the_case = other["time_ns"] and entry.row["time_ns"] and other["case"] != entry.row["case"]
+        paired |= {"status": "skipped", "speedup": None} if lacks_the_case else {}
         entry.baseline = ChainMap(paired, other)
     return entries
 
@@ -66,19 +69,34 @@ def arm_axes(study: Study, entries: Sequence[Entry]) -> list[str]:
 
 
 def with_every_case(entries: Sequence[Entry], work_axes: Sequence[str]) -> list[Entry]:
-    """A cell that went wrong leaves a gap in each case that its rivals have."""
+    """A cell that went wrong leaves a gap in each case that its rivals have, and any cell in each of its baseline's."""
     if not any(entry.row["case"] for entry in entries):
         return [*entries]
-    axes = [axis for axis in work_axes if axis != "case"]
-    rivals = grouped(entries, lambda entry: tuple([entry.row[axis] for axis in axes]))
-    cases = {work: [*dict.fromkeys(filter(None, (e.row["case"] for e in own)))] for work, own in rivals.items()}
+
+    def work(entry: Entry) -> tuple[Any, ...]:
+        return tuple([entry.row[axis] for axis in work_axes if axis != "case"])
+
+    of_rivals = {key: _cases(own) for key, own in grouped(entries, work).items()}
+    of_cells: dict[int | None, dict[str, None]] = {
+        cell: _cases(own) for cell, own in grouped(entries, lambda entry: entry.cell).items()
+    }
     spread: list[Entry] = []
-    for entry in entries:
-        own = cases[tuple([entry.row[axis] for axis in axes])] if entry.lacks_its_cases else []
-        spread += [Entry(entry.row | {"case": c}, entry.cell, entry.baseline_cell, entry.baseline) for c in own] or [
-            entry
+    for own in grouped(entries, lambda entry: (entry.cell, entry.row["baseline"])).values():
+        first = own[0]
+        if first.lacks_its_cases:
+            spread += [replace(first, row=first.row | {"case": case}) for case in of_rivals[work(first)]] or own
+            continue
+        absent = [case for case in of_cells.get(first.baseline_cell, ()) if case not in of_cells[first.cell]]
+        blank = first.row | dict.fromkeys(_OF_A_CASE) | {"status": "skipped"}
+        spread += [
+            *own,
+            *(replace(first, row=blank | {"case": c}, baseline={**first.baseline, "time_ns": None}) for c in absent),
         ]
     return spread
+
+
+def _cases(entries: Iterable[Entry]) -> dict[str, None]:
+    return dict.fromkeys(filter(None, (entry.row["case"] for entry in entries)))
 
 
 def derived_columns(study: Study) -> dict[str, list[Any]]:
@@ -91,7 +109,7 @@ def derived_columns(study: Study) -> dict[str, list[Any]]:
     columns = {}
     for name, formula in formulas.items():
         with blaming(("derived", name)):
-            columns[name] = [formula.evaluate(entry.row, entry.baseline) for entry in entries]
+            columns[name] = formula.of_each((entry.row, entry.baseline) for entry in entries)
     return columns
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kernelsweep.analysis.views.entries import Entry
 from kernelsweep.analysis.views.selection import Selection
 from kernelsweep.analysis.views.study import Study
-from kernelsweep.config.expressions import Formula
+from kernelsweep.config.expressions import Formula, numeric
 
 Interval = tuple[float, float]
 
@@ -16,6 +16,19 @@ TIMED = frozenset({"time_ns", "baseline_time_ns", "speedup"})
 
 def compares_times(formula: Formula) -> bool:
     return bool({"speedup", "baseline_time_ns"} & formula.columns) or "time_ns" in formula.baseline_columns
+
+
+def of_the_speedup_alone(formula: Formula) -> Callable[[float], float | None] | None:
+    """The formula as a function of the speedup, if it is one, as the share of time saved is."""
+    if not (compares_times(formula) and formula.columns | formula.baseline_columns <= TIMED):
+        return None
+
+    def at(speedup: float, baseline_time: float = 1e3) -> float | None:
+        row = {"speedup": speedup, "time_ns": baseline_time / speedup, "baseline_time_ns": baseline_time}
+        return numeric(formula.evaluate(row, {**row, "speedup": 1.0, "time_ns": baseline_time}))
+
+    pairs = [(at(speedup), at(speedup, 7e6)) for speedup in (0.3, 1.7)]
+    return at if all(a is not None and b is not None and math.isclose(a, b) for a, b in pairs) else None
 
 
 def intervals_of(selection: Selection, reference: str) -> Callable[[Entry], Interval | None]:
@@ -50,14 +63,14 @@ def _from_the_speedup(formula: Formula, entry: Entry) -> Interval | None:
     # The measured interval is that of the ratio, and says nothing of a difference in time.
     if value is None or rescaled is None or not math.isclose(value, rescaled, abs_tol=1e-12):
         return None
-    return _span([value, *(at(end, time) for end in ends)])
+    return span([value, *(at(end, time) for end in ends)])
 
 
 def _from_the_processes(formula: Formula, entry: Entry, ranges: dict[object, Interval]) -> Interval | None:
     keys = ((entry.cell, baseline, entry.row["case"]) for baseline in (entry.row["baseline"], None))
     if not (entry.row["time_ns"] and (ends := next(filter(None, map(ranges.get, keys)), None))):
         return None
-    return _span([formula.evaluate(entry.row | {"time_ns": t}, entry.baseline) for t in (entry.row["time_ns"], *ends)])
+    return span([formula.evaluate(entry.row | {"time_ns": t}, entry.baseline) for t in (entry.row["time_ns"], *ends)])
 
 
 def _ranges_of_processes(study: Study) -> dict[object, Interval]:
@@ -68,6 +81,6 @@ def _ranges_of_processes(study: Study) -> dict[object, Interval]:
     return {key: (min(own), max(own)) for key, own in times.items() if len(own) > 1}
 
 
-def _span(values: list[float | None]) -> Interval | None:
+def span(values: list[float | None]) -> Interval | None:
     known = [value for value in values if isinstance(value, float)]
     return (min(known), max(known)) if len(known) == len(values) else None

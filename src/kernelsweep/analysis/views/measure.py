@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from kernelsweep.analysis.views.entries import Entry
 from kernelsweep.analysis.views.gaps import OFF_THE_LOG_SCALE, gap_of
-from kernelsweep.analysis.views.intervals import Interval, describe_intervals, intervals_of
-from kernelsweep.analysis.views.same_cells import in_every_mean
+from kernelsweep.analysis.views.intervals import Interval, describe_intervals, intervals_of, of_the_speedup_alone, span
+from kernelsweep.analysis.views.same_cells import weights_in_means
 from kernelsweep.analysis.views.selection import Selection
 from kernelsweep.grouping import grouped
 
@@ -27,6 +27,8 @@ class Mark:
     gap: str | None = None
     # Whether it is the mean that follows the others.
     is_overall: bool = False
+    # `used`, with each as often as it counts.
+    weighted: list[Entry] = field(default_factory=list)
 
     def key(self, references: Sequence[str]) -> Key:
         return self.entries[0].key(references)
@@ -64,7 +66,8 @@ class Measure:
                 gaps[entry] = OFF_THE_LOG_SCALE
             else:
                 numbers[entry] = number
-        mean = selection.view.mean or ("geometric" if all(number > 0 for number in numbers.values()) else "arithmetic")
+        has_geomean = of_the_speedup_alone(selection.formula(reference)) or all(n > 0 for n in numbers.values())
+        mean = selection.view.mean or ("geometric" if has_geomean else "arithmetic")
         return cls(selection, reference, numbers, gaps, mean, has_intervals)
 
     def without_baselines(self) -> list[Entry]:
@@ -87,11 +90,15 @@ class Measure:
 
     def marks(self, groups: Sequence[str], series: Sequence[str], entries: Sequence[Entry] | None = None) -> list[Mark]:
         """One for each combination of the columns `groups`, among which `series` tells rivals apart."""
-        members = grouped(self.selection.entries if entries is None else entries, lambda entry: entry.key(groups))
-        counted = set(self.numbers)
-        if pooled := self._pooled(members, groups):
-            counted = self._in_the_means([*members.values()], groups, series, pooled)
-        marks = [self._mark(own, [entry for entry in own if entry in counted]) for own in members.values()]
+        members = [*grouped(self.selection.entries if entries is None else entries, lambda e: e.key(groups)).values()]
+        # A baseline's own 1 is no result, and would pull a mean towards it.
+        is_comparison = self.is_relative or self._of_speedup
+        rivals = [[e for e in own if not (is_comparison and e.is_baseline)] or own for own in members]
+        measured = [[entry for entry in own if entry in self.numbers] for own in rivals]
+        weights = {entry: 1 for own in measured for entry in own}
+        if any(own[1:] for own in rivals):
+            weights = self._in_the_means([*filter(None, measured)], groups, series)
+        marks = [self._mark(own, weights) for own in members]
         if any(mark.interval for mark in marks):
             self._note(f"Intervals: {describe_intervals(self.selection, self.reference)}.")
             if any(mark.interval and mark.used[1:] for mark in marks):
@@ -106,37 +113,48 @@ class Measure:
             mark.is_overall = True
         return marks
 
-    def _pooled(self, members: dict[Key, list[Entry]], groups: Sequence[str]) -> list[str]:
-        has_several = any(len(own) > 1 for own in members.values())
-        return self.selection.varying(self.selection.axes, groups) if has_several else []
-
-    def _in_the_means(
-        self, members: list[list[Entry]], groups: Sequence[str], series: Sequence[str], pooled: list[str]
-    ) -> set[Entry]:
+    def _in_the_means(self, marks: list[list[Entry]], groups: Sequence[str], series: Sequence[str]) -> dict[Entry, int]:
+        every = {entry: 1 for own in marks for entry in own}
+        pooled = self.selection.varying(self.selection.axes, groups)
         self._note(f"{self.mean.capitalize()} means over {' and '.join(pooled)}.")
-        measured = [own for each in members if (own := [entry for entry in each if entry in self.numbers])]
-        shared = in_every_mean(self.selection, measured, groups, series, pooled)
-        if left_out := sum(map(len, measured)) - len(shared):
+        shared = weights_in_means(self.selection, marks, groups, series, pooled)
+        if left_out := len(every) - len(shared):
             self.caveats.append(
                 f"Means leave out {left_out:,} value{'s' * (left_out > 1)}, so that rivals cover the same cells."
                 if self.selection.view.same_cells
                 else "Rivals' means cover different cells."
             )
-        return shared if self.selection.view.same_cells else set(self.numbers)
+        return shared if self.selection.view.same_cells else every
 
-    def _mark(self, entries: list[Entry], used: list[Entry]) -> Mark:
-        if not used:
-            reasons = Counter(self.gaps.get(entry, "no shared cell") for entry in entries)
-            return Mark(entries, used, gap=reasons.most_common(1)[0][0])
-        mark = Mark(entries, used, self.mean_of([self.numbers[entry] for entry in used]))
-        intervals = [each for entry in used if self.has_intervals and (each := self._interval_of(entry))]
-        if len(intervals) == len(used) and (self.mean == "arithmetic" or all(low > 0 for low, _ in intervals)):
-            lows, highs = zip(*intervals, strict=True)
-            mark.interval = self.mean_of(lows), self.mean_of(highs)
+    def _mark(self, entries: list[Entry], weights: dict[Entry, int]) -> Mark:
+        mark = Mark(entries, [entry for entry in entries if entry in weights])
+        mark.weighted = [entry for entry in mark.used for _ in range(weights[entry])]
+        intervals = [each for entry in mark.weighted if self.has_intervals and (each := self._interval_of(entry))]
+        has_intervals = bool(intervals) and len(intervals) == len(mark.weighted)
+        if self._of_speedup and mark.used[1:]:
+            mark.value = self._at_the_mean("speedup", mark)
+            ends = [self._at_the_mean(end, mark) for end in ("speedup_low", "speedup_high") if has_intervals]
+            mark.interval = span([mark.value, *ends]) if ends else None
+        elif mark.used:
+            mark.value = self.mean_of([self.numbers[entry] for entry in mark.weighted])
+            if has_intervals and (self.mean == "arithmetic" or all(low > 0 for low, _ in intervals)):
+                lows, highs = zip(*intervals, strict=True)
+                mark.interval = self.mean_of(lows), self.mean_of(highs)
+        if mark.value is None:
+            mark.gap = Counter(self.gaps.get(entry, "no shared cell") for entry in entries).most_common(1)[0][0]
         return mark
 
+    def _at_the_mean(self, column: str, mark: Mark) -> float | None:
+        return self._of_speedup(self.mean_of([e.row[column] for e in mark.weighted])) if self._of_speedup else None
+
     def mean_of(self, values: Sequence[float]) -> float:
-        return values[0] if len({*values}) == 1 else (geometric_mean if self.mean == "geometric" else fmean)(values)
+        is_geometric = self.mean == "geometric" and min(values) > 0
+        return values[0] if len({*values}) == 1 else (geometric_mean if is_geometric else fmean)(values)
+
+    @cached_property
+    def _of_speedup(self) -> Callable[[float], float | None] | None:
+        """A percentage of time saved must agree with the mean speedup beside it."""
+        return None if self.selection.view.mean else of_the_speedup_alone(self.selection.formula(self.reference))
 
     @cached_property
     def _interval_of(self) -> Callable[[Entry], Interval | None]:

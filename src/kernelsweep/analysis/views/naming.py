@@ -32,10 +32,16 @@ class Naming:
     def label(self, name: str) -> str | None:
         return one_line(self._labels[name]) if name in self._labels else None
 
+    def label_of_key(self, role: str) -> str | None:
+        """That of `x`, `y` or `value`, unless a column has this name."""
+        is_a_column = role in self._study.names or role in self._study.presentation.derived
+        return None if is_a_column else self.label(role)
+
     def title(self, reference: str, role: str = "") -> str:
         """`role` is the figure's key that names it."""
-        if (label := self.label(role if role in self._labels else reference)) is not None:
-            return label
+        for label in (self.label_of_key(role), self.label(reference)):
+            if label is not None:
+                return label
         if reference in self._study.identity:
             return "GPU" if reference == "gpu" else reference.removeprefix("dataset_")
         return _TITLES.get(reference, reference)
@@ -79,6 +85,7 @@ class Naming:
         parts = []
         for reference, value in zip(references, key, strict=True):
             text = self.value(reference, value)
+            text = f"over {text}" if reference == "baseline" and not is_under_its_title else text
             is_bare = numeric(text) is not None or text in ("true", "false")
             is_titled = is_under_its_title and len(references) == 1
             parts += [f"{self.title(reference)} = {text}" if is_bare and not is_titled else text] * (value is not None)

@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from kernelsweep.analysis.views.entries import Entry, arm_axes, columns_read, entries_of, with_every_case
+from kernelsweep.analysis.views.filters import passes
 from kernelsweep.analysis.views.study import Study
 from kernelsweep.config import view_checks
 from kernelsweep.config.expressions import Formula, as_number
-from kernelsweep.config.view_checks import blaming, is_chosen
-from kernelsweep.config.views import Choice, View, listed_columns
+from kernelsweep.config.result_columns import SUMMARY
+from kernelsweep.config.view_checks import blaming
+from kernelsweep.config.views import Condition, View
 from kernelsweep.errors import KeyPath
 
 
@@ -28,24 +30,28 @@ class Selection:
         for entry in self.whole:
             entry.values = {axis: entry.row[axis] for axis in self.axes}
         self.compute(*self.formulas)
-        self._require_the_named_values()
+        rows = [entry.values | entry.row for entry in self.whole] if view.order or view.conditions() else []
+        view_checks.require_named_values(view, self.formulas, rows, self._has_all_values, where)
 
-        conditions = [*((True, each) for each in view.filter), *((False, each) for each in view.exclude)]
-        by_plan = [
-            (keeps, part) for keeps, each in conditions for part in _parts(keeps, each) if self._is_planned(part)
-        ]
-        planned = [entry for entry in self.whole if _passes(entry, by_plan)]
-        self.entries = [entry for entry in planned if _passes(entry, conditions)]
+        conditions = view.conditions()
+        by_plan = [condition for condition in conditions if self._is_planned(condition)]
+        planned = [entry for entry in self.whole if passes(entry, by_plan)]
+        self.entries = [entry for entry in planned if passes(entry, conditions)]
         # A filter on a result, such as `speedup > 1`, must not make failures vanish.
-        kept = set(self.entries)
-        self.hidden_gaps = [entry for entry in planned if entry not in kept and entry.row["status"] != "ok"]
+        kept, needed = set(self.entries), self._needed_by(conditions)
+        self.hidden_gaps = [
+            entry
+            for entry in planned
+            if entry not in kept and (entry.row["status"] != "ok" or _lacks_any(entry, needed))
+        ]
 
     def compute(self, *references: str) -> None:
         for reference in references:
             with blaming(self.where):
                 formula = self.formulas.setdefault(reference, self.study.formulas.of(reference))
-                for entry in self.whole:
-                    entry.values[reference] = formula.evaluate(entry.row, entry.baseline)
+                values = formula.of_each((entry.row, entry.baseline) for entry in self.whole)
+            for entry, value in zip(self.whole, values, strict=True):
+                entry.values[reference] = value
 
     def number(self, entry: Entry, reference: str) -> float | None:
         if type(value := entry.values[reference]) is float or value is None:
@@ -68,42 +74,31 @@ class Selection:
         return found
 
     def refuse_silent_pooling(self, view: View) -> None:
-        rows = [entry.values for entry in self.entries if not entry.lacks_its_cases or "case" in view.groups]
+        drawn = [entry for entry in self.entries if not (view.leaves_out_baselines and entry.is_baseline)]
+        rows = [entry.values for entry in drawn if not entry.lacks_its_cases or "case" in view.groups]
         view_checks.refuse_silent_pooling(rows, self.axes, view.groups, view, self.where)
 
     @cached_property
     def has_speedups(self) -> bool:
         return any(self.own(entry, "margin") is not None for entry in self.entries)
 
-    def _is_planned(self, condition: Choice | str) -> bool:
-        columns = {column for reference in listed_columns(condition) for column in self.formulas[reference].columns}
+    def _is_planned(self, condition: Condition) -> bool:
+        columns = columns_read(self.formulas[reference] for reference in condition.references)
         return columns <= {*self.study.identity, "case", "baseline"}
 
-    def _require_the_named_values(self) -> None:
-        """The planner has checked the others, but `draw` has no planner, and cases are known only now."""
-        rows = [entry.values for entry in self.whole]
-        for key, column, value in view_checks.named_values(self.view):
-            is_complete = column in (*self.axes, *self.study.identity) and column != "gpu"
-            if is_complete and not (column == "case" and any(entry.lacks_its_cases for entry in self.whole)):
-                view_checks.require_value(rows, column, value, (*self.where, key))
+    def _needed_by(self, conditions: Sequence[Condition]) -> Formula:
+        """The measured numbers without which a filter cannot judge an entry."""
+        read = [self.formulas[reference] for each in conditions if each.keeps for reference in each.references]
+        own = {"speedup" if column == "verdict" else column for formula in read for column in formula.columns}
+        numbers = {column for column in own if SUMMARY.get(column, "real") == "real"}.difference(self.study.identity)
+        return Formula(columns=numbers, baseline_columns=set[str]().union(*(each.baseline_columns for each in read)))
+
+    def _has_all_values(self, column: str) -> bool:
+        """The planner has checked most, but `draw` has no planner, and cases are known only now."""
+        is_open = column == "gpu" or (column == "case" and any(entry.lacks_its_cases for entry in self.whole))
+        return column in (*self.axes, *self.study.identity) and not is_open
 
 
-def _parts(keeps: bool, condition: Choice | str) -> Sequence[Choice | str]:
-    """Those that must each hold."""
-    return (
-        [{name: values} for name, values in condition.items()] if keeps and isinstance(condition, dict) else [condition]
-    )
-
-
-def _passes(entry: Entry, conditions: Iterable[tuple[bool, Choice | str]]) -> bool:
-    for keeps, condition in conditions:
-        if isinstance(condition, str):
-            holds = bool(entry.values[condition])
-        else:
-            holds = all(
-                is_chosen(entry.values, column, values) or (keeps and column == "case" and entry.lacks_its_cases)
-                for column, values in condition.items()
-            )
-        if holds != keeps:
-            return False
-    return True
+def _lacks_any(entry: Entry, needed: Formula) -> bool:
+    values = (*map(entry.row.get, needed.columns), *map(entry.baseline.get, needed.baseline_columns))
+    return None in values and not entry.is_baseline

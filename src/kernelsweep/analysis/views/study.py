@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.analysis.columns import METADATA
+from kernelsweep.config import reserved
 from kernelsweep.config.view_checks import AXES, formulas_of
 from kernelsweep.config.views import Presentation
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.store import layout
+from kernelsweep.store.specs import read_spec
 
 Row = dict[str, Any]
 
@@ -40,11 +42,11 @@ class Study:
 
     @classmethod
     def of_spec(cls, spec: Path) -> Self:
-        return cls(layout.RESULTS, Presentation.model_validate(json.loads(spec.read_bytes())["presentation"]))
+        return cls(layout.RESULTS, Presentation.model_validate(read_spec(spec)["presentation"]))
 
     def own(self, name: str) -> str:
         """What a column of ours is called here, where a user's axis may have taken its name."""
-        return f"kernelsweep_{name}" if name in self.identity else name
+        return f"kernelsweep_{name}" if name in self.identity and name not in reserved.COLUMNS else name
 
     def rows(self, names: Iterable[str], table: str = "summary") -> list[Row]:
         wanted = [*dict.fromkeys(names)]

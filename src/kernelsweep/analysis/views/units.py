@@ -30,8 +30,12 @@ def base_unit(study: Study, reference: str) -> str:
     derived = study.presentation.derived.get(reference)
     if derived and derived.unit is not None:
         return derived.unit
-    if derived and derived.formula in study.names:
+    if derived and derived.formula in study.names and derived.formula != reference:
         return base_unit(study, derived.formula)
+    if derived:
+        # Nothing more is guessed: `gflops_per_s` and `bytes_per_ns` are no FLOP/s and no time.
+        ending = re.search(r"(?<!_per)_(ns|bytes)$", reference)
+        return {"ns": "ns", "bytes": "B"}[ending[1]] if ending else ""
     # The name of an axis promises nothing, and nor does the end of an expression.
     if reference in study.identity or (not re.fullmatch(r"[\w.]+", reference) and reference not in study.names):
         return ""

@@ -1,0 +1,35 @@
+"""A spec file: one line of JSON with what a figure, table or report is made from, and one that is new each time."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.derived import checksum_of
+
+
+def write_spec(path: Path, content: dict[str, Any]) -> None:
+    # Snakemake overlooks an input whose content it has seen before.
+    write_atomically(path, f"{json.dumps(content)}\n{time.time_ns()}\n".encode())
+
+
+def read_spec(path: Path) -> dict[str, Any]:
+    """Empty where there is none."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes().partition(b"\n")[0])
+    except (OSError, ValueError):
+        return {}
+    return content
+
+
+def void_spec(path: Path) -> None:
+    """The next run then makes its outputs again."""
+    write_spec(path, read_spec(path) | {"is_void": True})
+
+
+def void_if_its_files_changed(path: Path) -> None:
+    """Since the run was planned, that is."""
+    spec = read_spec(path)
+    if not all(map(Path.is_file, files := [*map(Path, spec["files"])])) or checksum_of(files) != spec["checksum"]:
+        void_spec(path)
