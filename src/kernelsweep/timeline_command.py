@@ -23,6 +23,7 @@ def run_timeline(root: Path, selection: Mapping[str, Sequence[str]], output: Pat
     """Returns what to tell the user."""
     path, own = root / layout.ACTIVITIES, [*DETAIL_COLUMNS["trace"]]
     table = pq.read_table(path) if path.exists() else pa.table({})
+    table = table.drop_columns([name for name in table.column_names[-1:] if name in ("cell", "kernelsweep_cell")])
     # An axis may have taken the name of one of our columns, which are the last.
     names = [name.removeprefix("kernelsweep_") for name in table.column_names[-len(own) :]]
     if not table.num_rows or names != own:

@@ -33,7 +33,7 @@ def test_a_missing_value_is_no_zero_and_breaks_its_line(troubled):
 
 
 def test_a_filter_on_a_result_keeps_the_failures_in_the_count(troubled):
-    made = draw(troubled, experiment="race", x="n", hue="kernel", filter="speedup > 1.5")
+    made = draw(troubled, experiment="race", x="n", hue="kernel", filter="speedup > 1.8")
     assert len(made.csv) == 4
     assert all(each in made.said for each in FAULTS)
 
@@ -76,7 +76,9 @@ def test_overlapping_work_is_stacked_once_and_normalised_without_any_timing(trou
     assert "Left out of the bars: copy" in draw(troubled, experiment="modes", kind="stacked", categories="kernel").said
 
 
-@pytest.mark.parametrize("keys", [{"kind": "roofline"}, {"kind": "stacked"}, {"y": "ncu_time_ns"}])
+@pytest.mark.parametrize(
+    "keys", [{"kind": "roofline"}, {"kind": "stacked"}, {"y": "ncu_time_ns"}, {"y": "dram__bytes.sum"}]
+)
 def test_a_figure_without_values_says_so(troubled, keys):
     made = draw(troubled, experiment="race", **keys)
     assert all(each in made.said for each in ("Nothing to draw", "13 not measured", *FAULTS))

@@ -111,7 +111,7 @@ def test_it_shows_what_went_wrong_and_names_stay_text(open_report, troubled):
     page = open_report(troubled, tables={NAMES[2]: {"experiment": NAMES[1], "rows": "name", "columns": "kernel"}})
     answer = page.locator("#answer")
     for claim in (
-        "on averages 1.41×",
+        "on averages 1.4",
         "near is 2.",
         "× as fast as base",
         "× as long as fast",

@@ -88,11 +88,11 @@ def test_reinstalling_measures_nothing(project, tmp_path):
     for folder in ("src", "workflow", "scripts", "profiles"):
         shutil.copytree(REPOSITORY / folder, elsewhere / folder, copy_function=shutil.copy)
     project.env["PYTHONPATH"] = os.pathsep.join([str(elsewhere / "src"), *sys.path[1:]])
-    assert project.kernelsweep("run") == {}
+    assert project.kernelsweep("run", "results/summary.parquet") == {}
     assert str(elsewhere) in project.output
     with (elsewhere / "src/kernelsweep/harness/include/kernelsweep/buffers.hpp").open("a") as header:
         header.write("// a newer harness\n")
-    assert project.kernelsweep("run") == {"build": 1, "check": 1}
+    assert project.kernelsweep("run", "results/summary.parquet") == {"build": 1, "check": 1}
 
 
 def test_renaming_and_reordering_entries_measure_nothing(compiled):
@@ -112,7 +112,7 @@ def test_editing_a_figure_measures_nothing(compiled):
     compiled.config["figures"] = {"times": {"experiment": "e", "kind": "bar", "x": "kernel", "y": "time_ns"}}
     compiled.configure(compiled.config)
     assert compiled.run() == {}
-    assert "figures are not drawn" in compiled.output
+    assert compiled.had_nothing_to_do
 
 
 def test_switching_branch_and_back_measures_nothing(compiled):
@@ -259,7 +259,7 @@ def test_forcing_measures_what_is_named_and_keeps_older_records(compiled):
     assert compiled.run("-R", "timing") == {"timing a": 3, "timing b": 3}
     assert compiled.run("-R", "check") == {"check a": 1, "check b": 1}
     assert compiled.run("-F") == {"build": 2, **full_run("a", "b")}
-    assert compiled.kernelsweep("rerun", "kernel=b") == full_run("b")
+    assert compiled.kernelsweep("rerun", "kernel=b", "--until", "summary") == full_run("b")
     assert compiled.run("--delete-all-output") == {}
     assert not (compiled.root / "results" / "summary.parquet").exists()
     assert compiled.run() == {}

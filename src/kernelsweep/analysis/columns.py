@@ -12,6 +12,7 @@ from kernelsweep.analysis.arrow_types import FLAG, REAL, TEXT, WHOLE, storable
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.config import result_columns
 from kernelsweep.config.scalars import as_text
+from kernelsweep.formats import ncu_metrics
 
 # The key, in a Parquet file's metadata, of what its columns cannot say.
 METADATA = b"kernelsweep"
@@ -32,9 +33,12 @@ def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
     """One row for each cell: its experiment, axes and dataset attributes, typed as written."""
     names = dict.fromkeys(chain.from_iterable(entry["columns"] for entry in entries))
     written = {(name, e["columns"][name], text) for e in entries for name, text in e["spellings"].items()}
+    kinds = {entry["kind"]: entry for entry in entries}.values()
     about = {
-        "axes": [*dict.fromkeys(chain.from_iterable(entry["axes"] for entry in entries))],
+        "axes": [*dict.fromkeys(chain.from_iterable(kind["axes"] for kind in kinds))],
         "spellings": sorted(written),
+        # They are columns only once a cell has them.
+        "expected": sorted({name for kind in kinds for name in _named_by_the_config(kind)}),
     }
     return pa.table({name: _typed_as_written(name, entries) for name in names}, metadata={METADATA: json.dumps(about)})
 
@@ -56,6 +60,11 @@ def beside_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table
     for name, column in [*zip(table.column_names, table.columns, strict=True), ("cell", numbers)]:
         joined = joined.append_column(f"kernelsweep_{name}" if name in identity.column_names else name, column)
     return joined
+
+
+def _named_by_the_config(entry: Mapping[str, Any]) -> list[str]:
+    categories = (result_columns.category_column(name) for name, _ in entry["categories"])
+    return [*categories, *ncu_metrics.entries_of(entry["metrics"])]
 
 
 def _typed_as_written(name: str, entries: Sequence[Mapping[str, Any]]) -> pa.Array:

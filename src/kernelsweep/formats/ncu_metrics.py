@@ -1,6 +1,7 @@
 """What the names of ncu's metrics say: which are asked for by default, and how each combines over launches."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
@@ -66,3 +67,14 @@ def describes_the_launch(metric: str) -> bool:
 @cache
 def without_roll_up(metric: str) -> str:
     return _ROLL_UP.sub("", metric, count=1)
+
+
+def entries_of(written: Iterable[str]) -> list[str]:
+    """As on ncu's command line, where a comma divides metrics."""
+    return [entry.strip() for each in written for entry in each.split(",") if entry.strip()]
+
+
+def may_give(entries: Iterable[str], name: str) -> bool:
+    """ncu adds the roll-ups of a metric that has none, and only it knows what a group or a pattern holds."""
+    looks_like_one = "__" in name or "inst_" in name
+    return any(looks_like_one if ":" in entry else entry in (name, name.partition(".")[0]) for entry in entries)

@@ -72,6 +72,7 @@ def _kind(plan: CellPlan) -> dict[str, Any]:
         "can_measure": plan.can_measure,
         "timer": plan.timer,
         "categories": [*plan.cell.settings.trace.categories.items()],
+        "metrics": plan.cell.settings.profile.metrics,
         "commit": plan.commit,
         "baselines": [{"label": versus.label, **versus.criterion._asdict()} for versus in plan.baselines],
     }

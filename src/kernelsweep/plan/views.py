@@ -2,8 +2,8 @@
 
 import ast
 import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 from kernelsweep.config import result_columns, view_checks
@@ -61,9 +61,13 @@ class _Planned:
         self._identity = set[str]().union(*self._rows)
         own = [f"kernelsweep_{name}" if name in self._identity else name for name in (*result_columns.SUMMARY, "cell")]
         has_files = any(cell.member and (cell.member.file or cell.member.generate) for cell in cells)
-        self._known = {*self._identity, *own, *result_columns.SHAPE * has_files, *self._metrics_named()}
+        metrics = {entry for settings in self._settings for entry in ncu_metrics.entries_of(settings.profile.metrics)}
+        self._known = {*self._identity, *own, *result_columns.SHAPE * has_files, *ncu_metrics.ALWAYS_SHOWN}
+        self._known |= {ncu_metrics.DURATION, *(entry for entry in metrics if ":" not in entry)}
         self._known |= {*map(result_columns.category_column, self._categories)}
-        self.formulas = view_checks.formulas_of(config, self._identity, self._known, self._metrics_left_open())
+        self.formulas = view_checks.formulas_of(
+            config, self._identity, self._known, partial(ncu_metrics.may_give, metrics)
+        )
 
     def check(self, view: View, where: KeyPath) -> None:
         experiments = view_checks.experiments_of(view, where, [*self._config.experiments])
@@ -152,22 +156,6 @@ class _Planned:
     @cached_property
     def _categories(self) -> list[str]:
         return sorted({name for settings in self._settings for name in settings.trace.categories})
-
-    @cached_property
-    def _metric_entries(self) -> set[str]:
-        written = {entry for settings in self._settings for entry in settings.profile.metrics}
-        return {entry.strip() for each in written for entry in each.split(",")}
-
-    def _metrics_named(self) -> Iterator[str]:
-        yield from (ncu_metrics.DURATION, *ncu_metrics.ALWAYS_SHOWN)
-        yield from (entry for entry in self._metric_entries if ":" not in entry)
-
-    def _metrics_left_open(self) -> Callable[[str], bool]:
-        """ncu adds the roll-ups of a metric that has none, and only it knows what a group or a pattern holds."""
-        if any(":" in entry for entry in self._metric_entries):
-            return lambda name: "__" in name or "inst_" in name
-        stems = tuple(f"{entry}." for entry in self._metric_entries if "." not in entry)
-        return lambda name: name.startswith(stems)
 
 
 def _holds(condition: Condition, rows: Sequence[Row], formulas: dict[str, Formula]) -> list[bool]:

@@ -21,7 +21,7 @@ def asked_metrics(
     """What the summary shows of `metrics`. A GPU may lack a default one, but not one that the config names."""
     asked = [ncu_metrics.DURATION]
     is_default = tuple(options["metrics"]) == ncu_metrics.DEFAULTS
-    for entry in (each for written in options["metrics"] for each in _entries(written)):
+    for entry in ncu_metrics.entries_of(options["metrics"]):
         given = _expansion(entry, measured)
         has_gap = ":" not in entry and any(launch.metrics[name] is None for launch in launches for name in given)
         if (not given or has_gap) and not is_default:
@@ -42,11 +42,6 @@ def kept_metrics(options: Mapping[str, Any], measured: Sequence[str], shown: Seq
         if name in wanted
         or not (ncu_metrics.describes_the_machine(name) or ncu_metrics.without_roll_up(name) in has_sibling)
     ]
-
-
-def _entries(written: str) -> list[str]:
-    """As on ncu's command line, where a comma divides metrics."""
-    return [entry.strip() for entry in written.split(",") if entry.strip()]
 
 
 def _expansion(entry: str, names: Sequence[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from kernelsweep.config import reserved
 from kernelsweep.config.view_checks import AXES, formulas_of
 from kernelsweep.config.views import Presentation
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.formats import ncu_metrics
 from kernelsweep.store import layout
 from kernelsweep.store.specs import read_spec
 
@@ -36,9 +37,10 @@ class Study:
         self.identity = self.names[: self.names.index("case")]
         self.axes: list[str] = [*AXES, *about["axes"]]
         self.spellings = {(name, value): text for name, value, text in about["spellings"]}
-        # Which metrics there are is known once something has been profiled.
-        has_metrics = any(self.column("ncu_time_ns"))
-        self.formulas = formulas_of(presentation, self.identity, self.names, lambda n: _may_be_missing(n, has_metrics))
+        expected = [*about["expected"], *ncu_metrics.ALWAYS_SHOWN, ncu_metrics.DURATION]
+        # What a pattern holds is known once something has been profiled.
+        expected = [name for name in expected if ":" not in name] if any(self.column("ncu_time_ns")) else expected
+        self.formulas = formulas_of(presentation, self.identity, self.names, partial(ncu_metrics.may_give, expected))
 
     @classmethod
     def of_spec(cls, spec: Path) -> Self:
@@ -95,7 +97,3 @@ class Study:
         except (pa.ArrowException, OSError):
             problem = "is damaged. Copy it again, or delete it" if path.exists() else "is missing. Copy it here"
             raise KernelsweepError(f"{path} {problem}: {_REMEDY}.") from None
-
-
-def _may_be_missing(name: str, has_metrics: bool) -> bool:
-    return name.startswith("trace_category_") or (not has_metrics and ("__" in name or "inst_" in name))
