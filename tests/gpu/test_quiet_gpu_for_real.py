@@ -67,7 +67,7 @@ def test_a_neighbour_is_waited_for_and_flagged(swept):
             assert neighbour.poll() is None
             time.sleep(0.1)
         swept.env["CUDA_VISIBLE_DEVICES"] = next(d.uuid for d in visible_devices() if read_state(d).processes)
-        swept.kernelsweep("rerun", "flags=unused")
+        swept.kernelsweep("rerun", "flags=unused", "--until", "summary")
     finally:
         neighbour.kill()
         neighbour.wait()

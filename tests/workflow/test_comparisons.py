@@ -43,7 +43,7 @@ def test_an_arm_is_timed_again_beside_its_baseline_and_no_other_arm(project):
     project.run()
     comparing(project, [100, 50, 25])
     assert project.run() == {"check 25": 1, **timed(100, 25)}
-    assert project.kernelsweep("rerun", "does=50") == {"check 50": 1, **timed(100, 50)}
+    assert project.kernelsweep("rerun", "does=50", "--until", "summary") == {"check 50": 1, **timed(100, 50)}
     comparing(project, [100])
     assert project.run() == {}
     assert project.row()["time_ns"] == 100_000

@@ -81,13 +81,10 @@ def require_value(rows: Sequence[Row], column: str, value: str | None, where: Ke
 
 def varying(rows: Sequence[Row], axes: Iterable[str], within: Iterable[str]) -> list[str]:
     """The axes on which rows differ that are equal in the columns `within`."""
-    names, found = [*within], []
-    keys = [tuple([row.get(name) for name in names]) for row in rows]
-    distinct = len(set(keys))
-    for axis in axes:
-        if len({*zip(keys, [row.get(axis) for row in rows], strict=True)}) > distinct:
-            found.append(axis)
-    return found
+    columns = {axis: values for axis in axes if len(set(values := [row.get(axis) for row in rows])) > 1}
+    known = [[row.get(name) for row in rows] for name in within] if columns else []
+    distinct = max(1, len(set(zip(*known, strict=True))))
+    return [axis for axis, values in columns.items() if len(set(zip(*known, values, strict=True))) > distinct]
 
 
 def refuse_silent_pooling(

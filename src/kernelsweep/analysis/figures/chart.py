@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from kernelsweep.analysis.figures.looks import Look, looks_of
+from kernelsweep.analysis.figures.looks import SERIES_COLOURS, Look, looks_of
 from kernelsweep.analysis.figures.page import Page
 from kernelsweep.analysis.figures.panels import Direction, Panel, share_limits
 from kernelsweep.analysis.figures.style import INK
@@ -67,11 +67,12 @@ class Chart:
 
     @cached_property
     def series(self) -> list[str]:
-        """Kernels keep their colours also where they stand along an axis."""
+        """Kernels keep their colours also where they stand along an axis, while there is one for each."""
         along = [reference for reference in self.figure.places if reference in self.selection.arms]
         if self.figure.kind in ("line", "roofline"):
             return self.figure.hue
-        return self.figure.hue or along
+        is_few = len({entry.key(along) for entry in self.selection.entries}) <= len(SERIES_COLOURS)
+        return self.figure.hue or along * is_few
 
     def by_series(self, marks: Iterable[Mark]) -> list[tuple[Look, list[Mark]]]:
         members = grouped(marks, lambda mark: () if mark.is_overall and not self.figure.hue else mark.key(self.series))

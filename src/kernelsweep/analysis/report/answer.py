@@ -101,5 +101,5 @@ def _compared(mark: Mark, measure: Measure, baseline: str) -> tuple[str, str, st
         return tone, claim, f"speedup {texts[mean].value}×" + (f", from {' to '.join(interval)}" if interval else "")
     covered = f"geomean of {len(mean.used):,}" + ", where the others ran other cells" * (not mark.used)
     of_all = f"of all {len(speedups):,}: " * (len(speedups) > len(mean.used))
-    spread = f"from {plain_text(min(speedups), 3)}× to {plain_text(max(speedups), 3)}×"
+    spread = f"speedups from {plain_text(min(speedups), 3)}× to {plain_text(max(speedups), 3)}×"
     return tone, claim, f"{covered}; {of_all}{counted(verdicts)}; {spread}"

@@ -129,15 +129,14 @@ class Measure:
     def _mark(self, entries: list[Entry], weights: dict[Entry, int]) -> Mark:
         mark = Mark(entries, [entry for entry in entries if entry in weights])
         mark.weighted = [entry for entry in mark.used for _ in range(weights[entry])]
-        intervals = [each for entry in mark.weighted if self.has_intervals and (each := self._interval_of(entry))]
-        has_intervals = bool(intervals) and len(intervals) == len(mark.weighted)
         if self._of_speedup and mark.used[1:]:
-            mark.value = self._at_the_mean("speedup", mark)
-            ends = [self._at_the_mean(end, mark) for end in ("speedup_low", "speedup_high") if has_intervals]
-            mark.interval = span([mark.value, *ends]) if ends else None
+            values = [self._at_the_mean(column, mark) for column in ("speedup", "speedup_low", "speedup_high")]
+            mark.value, mark.interval = values[0], span(values) if self.has_intervals else None
         elif mark.used:
             mark.value = self.mean_of([self.numbers[entry] for entry in mark.weighted])
-            if has_intervals and (self.mean == "arithmetic" or all(low > 0 for low, _ in intervals)):
+            intervals = [each for entry in mark.weighted if self.has_intervals and (each := self._interval_of(entry))]
+            is_whole = len(intervals) == len(mark.weighted)
+            if is_whole and (self.mean == "arithmetic" or all(low > 0 for low, _ in intervals)):
                 lows, highs = zip(*intervals, strict=True)
                 mark.interval = self.mean_of(lows), self.mean_of(highs)
         if mark.value is None:
@@ -145,7 +144,8 @@ class Measure:
         return mark
 
     def _at_the_mean(self, column: str, mark: Mark) -> float | None:
-        return self._of_speedup(self.mean_of([e.row[column] for e in mark.weighted])) if self._of_speedup else None
+        speedups = [entry.row[column] for entry in mark.weighted]
+        return self._of_speedup(self.mean_of(speedups)) if self._of_speedup and all(speedups) else None
 
     def mean_of(self, values: Sequence[float]) -> float:
         is_geometric = self.mean == "geometric" and min(values) > 0
