@@ -6,6 +6,9 @@ INSTALLED := .venv/installed-$(firstword $(shell pwd | cksum))
 # Apart from the other packages, since the plugin slows every start of Snakemake.
 SLURM_PLUGIN := .venv/slurm-plugin
 
+# Many tests wait for a time limit or a signal, which leaves room for one more than there are cores.
+TEST_WORKERS ?= $(shell expr $$(nproc) + 1)
+
 .PHONY: run test benchmark lint install schema
 
 run: $(INSTALLED)
@@ -13,7 +16,7 @@ run: $(INSTALLED)
 
 test: $(INSTALLED) $(SLURM_PLUGIN)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
+	$(BIN)/python -m pytest --numprocesses $(TEST_WORKERS) --maxprocesses 8 --dist loadgroup
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps cuda-bench==0.3.0
