@@ -95,6 +95,12 @@ def test_stacks_are_the_exclusive_times_of_the_categories(normalise):
     assert np.allclose(tops, totals[pd.MultiIndex.from_frame(order)])
 
 
+def test_the_total_of_a_stack_is_rounded_once_so_that_every_python_gives_the_same_digits():
+    parts = {"a": "0.1 + 0 * k", "b": "0.2 + 0 * k", "c": "0.3 + 0 * k"}
+    made = draw(GALLERY, parts, kind="stacked", x="kernel", y=[*parts], over=["dataset", "k"], normalise=True)
+    assert set(made.csv[made.csv.part == "c"].share_of_baseline) == {0.5}
+
+
 @pytest.mark.parametrize(("ceilings", "source"), [("device", "the device's peak"), ("measured", "highest measured")])
 def test_a_roofline_names_the_source_of_its_ceilings(ceilings, source):
     made, cells = draw(GALLERY, kind="roofline", ceilings=ceilings), read(GALLERY)

@@ -65,6 +65,17 @@ def test_a_series_keeps_its_colour_whatever_is_filtered_ordered_or_drawn():
     assert to_hex(along_x.get_facecolor()) == colours["coalesced"]
 
 
+@pytest.mark.parametrize("kind", ["line", "bar"])
+def test_a_kernel_with_a_panel_of_its_own_keeps_its_colour(kind):
+    made = draw(GALLERY, kind=kind, x="k", y="time_ns", col="kernel", over="dataset")
+    (legend,) = draw(GALLERY, x="dataset", hue="kernel", over="k").figure.legends
+    expected = {t.get_text(): h.get_facecolor() for t, h in zip(legend.get_texts(), legend.legend_handles, strict=True)}
+    for axes in made.axes:
+        colour = axes.lines[0].get_markerfacecolor() if kind == "line" else axes.patches[-1].get_facecolor()
+        assert to_hex(colour) == to_hex(expected.pop(axes.get_title()))
+    assert expected == {}
+
+
 def test_seventy_series_all_look_different():
     looks = [nth_look(rank) for rank in range(70)]
     assert (

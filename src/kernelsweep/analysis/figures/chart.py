@@ -67,10 +67,10 @@ class Chart:
 
     @cached_property
     def series(self) -> list[str]:
-        """Kernels keep their colours also where they stand along an axis, while there is one for each."""
-        along = [reference for reference in self.figure.places if reference in self.selection.arms]
-        if self.figure.kind in ("line", "roofline"):
-            return self.figure.hue
+        """Kernels keep their colours also where they stand along an axis or in panels, while there is one for each."""
+        places = [] if self.figure.kind in ("line", "roofline") else self.figure.places
+        along, in_panels = ([each for each in own if each in self.selection.arms] for own in (places, self.facets))
+        along = along or in_panels
         is_few = len({entry.key(along) for entry in self.selection.entries}) <= len(SERIES_COLOURS)
         return self.figure.hue or along * is_few
 

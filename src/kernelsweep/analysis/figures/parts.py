@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from math import fsum
 
 from kernelsweep.analysis.figures.chart import Chart
 from kernelsweep.analysis.trace_categories import BUILT_IN
@@ -28,12 +29,13 @@ class Parts:
         gaps = {}
         for entry in selection.entries:
             own, baseline = self._amounts(entry, False), self._amounts(entry, True) if figure.normalise else None
-            divisor = sum(baseline.values()) if baseline else None if figure.normalise else 1.0
+            # The last digit of sum() depends on Python's version.
+            divisor = fsum(baseline.values()) if baseline else None if figure.normalise else 1.0
             if own is None or not divisor:
                 gaps[entry] = gap_by_status(entry) if own is None else NO_BASELINE
             else:
                 self.of[entry] = {name: amount / divisor for name, amount in own.items()}
-        totals = {entry: sum(amounts.values()) for entry, amounts in self.of.items()}
+        totals = {entry: fsum(amounts.values()) for entry, amounts in self.of.items()}
         self.total = Measure(selection, "", totals, gaps, "arithmetic")
         self.total.caveats += [f"Left out of the bars: {', '.join(self._left_out)}."] * bool(self._left_out)
         self.column = "share_of_baseline" if figure.normalise else "value" if figure.y else "exclusive_ns"
