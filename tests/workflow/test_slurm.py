@@ -109,3 +109,13 @@ def test_a_dry_run_plans_for_the_cluster_and_cached_cells_submit_nothing(cluster
     assert cluster.run(*ON_SLURM) == {}
     assert len(jobs_of(cluster)) == submitted
     assert [row["status"] for row in cluster.table()] == ["ok"] * 4
+
+
+def test_figures_and_the_report_are_drawn_without_a_job(cluster):
+    submitted = len(jobs_of(cluster))
+    cluster.configure(CONFIG | {"gpus": {"h100": CONFIG["gpus"]["h100"]}, "tables": {"t": {}}})
+    assert cluster.kernelsweep("run", *ON_SLURM) == {}
+    assert len(jobs_of(cluster)) == submitted
+    assert all(
+        (cluster.root / "results" / name).exists() for name in ("figures/e-time.pdf", "tables/t.md", "report.html")
+    )
