@@ -51,11 +51,12 @@ def test_the_width_is_exact(width, inches):
     assert made.figure.get_figwidth() == pytest.approx(inches)
 
 
-def test_a_series_keeps_its_colour_whatever_is_filtered_ordered_or_drawn():
-    def legend(made):
-        (own,) = made.figure.legends
-        return dict(zip((text.get_text() for text in own.get_texts()), own.legend_handles, strict=True))
+def legend(made):
+    (own,) = made.figure.legends
+    return dict(zip((text.get_text() for text in own.get_texts()), own.legend_handles, strict=True))
 
+
+def test_a_series_keeps_its_colour_whatever_is_filtered_ordered_or_drawn():
     bars = legend(draw(GALLERY, x="dataset", hue="kernel", filter={"k": 8}, order={"kernel": "vectorised"}))
     lines = legend(draw(GALLERY, kind="line", x="k", hue="kernel", over="dataset", exclude={"kernel": "strided"}))
     along_x = draw(GALLERY, x="kernel", over=["dataset", "k"], filter={"kernel": "coalesced"}).axes[0].patches[-1]
@@ -68,11 +69,10 @@ def test_a_series_keeps_its_colour_whatever_is_filtered_ordered_or_drawn():
 @pytest.mark.parametrize("kind", ["line", "bar"])
 def test_a_kernel_with_a_panel_of_its_own_keeps_its_colour(kind):
     made = draw(GALLERY, kind=kind, x="k", y="time_ns", col="kernel", over="dataset")
-    (legend,) = draw(GALLERY, x="dataset", hue="kernel", over="k").figure.legends
-    expected = {t.get_text(): h.get_facecolor() for t, h in zip(legend.get_texts(), legend.legend_handles, strict=True)}
+    expected = legend(draw(GALLERY, x="dataset", hue="kernel", over="k"))
     for axes in made.axes:
         colour = axes.lines[0].get_markerfacecolor() if kind == "line" else axes.patches[-1].get_facecolor()
-        assert to_hex(colour) == to_hex(expected.pop(axes.get_title()))
+        assert to_hex(colour) == to_hex(expected.pop(axes.get_title()).get_facecolor())
     assert expected == {}
 
 

@@ -68,11 +68,13 @@ class Chart:
     @cached_property
     def series(self) -> list[str]:
         """Kernels keep their colours also where they stand along an axis or in panels, while there is one for each."""
+        if self.figure.hue:
+            return self.figure.hue
+        arms = self.selection.arms
         places = [] if self.figure.kind in ("line", "roofline") else self.figure.places
-        along, in_panels = ([each for each in own if each in self.selection.arms] for own in (places, self.facets))
-        along = along or in_panels
-        is_few = len({entry.key(along) for entry in self.selection.entries}) <= len(SERIES_COLOURS)
-        return self.figure.hue or along * is_few
+        shown = [each for each in places if each in arms] or [each for each in self.facets if each in arms]
+        is_few = len({entry.key(shown) for entry in self.selection.entries}) <= len(SERIES_COLOURS)
+        return shown if is_few else []
 
     def by_series(self, marks: Iterable[Mark]) -> list[tuple[Look, list[Mark]]]:
         members = grouped(marks, lambda mark: () if mark.is_overall and not self.figure.hue else mark.key(self.series))

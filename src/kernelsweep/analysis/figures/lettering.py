@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from math import fsum
 
 import matplotlib as mpl
 from matplotlib.font_manager import FontProperties
@@ -20,7 +21,7 @@ _HEADS = (0.4, 0.15, 0.7, 0.0, 1.0)
 
 def width_of(text: str, size: float) -> float:
     family = tuple(mpl.rcParams["font.family"])
-    return max(sum(_advance(letter, family) for letter in line) for line in text.split("\n")) * size / 72
+    return max(fsum(_advance(letter, family) for letter in line) for line in text.split("\n")) * size / 72
 
 
 def height_of(text: str, size: float) -> float:

@@ -1,8 +1,8 @@
 """Lays out panels, titles, legend and notes. The width is exact, and the height is what they need. In inches."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import ceil, fsum
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -115,10 +115,11 @@ class Page:
         has_numbers = "x" not in self.panels[0].names and not self.after_each
         after = self.after_each + (_OVERHANG if has_numbers else _SPACE)
         between = max(after, _BETWEEN_PANELS) + _OVERHANG * has_numbers / 2
-        self.panel_width = (self.width - start - sum(before) - (cols - 1) * between - after - self.after_all) / cols
+        # The last digit of sum() depends on Python's version, and can reach the PDF.
+        self.panel_width = (self.width - start - fsum(before) - (cols - 1) * between - after - self.after_all) / cols
         if self.panel_width < _NARROWEST_PANEL:
             raise NoRoom
-        return [start + sum(before[: col + 1]) + col * (self.panel_width + between) for col in range(cols)]
+        return [start + fsum(before[: col + 1]) + col * (self.panel_width + between) for col in range(cols)]
 
     def _panel_titles(self) -> dict[Panel, str]:
         whole = [panel.title for panel in self.panels]
@@ -134,7 +135,7 @@ class Page:
             return None
         texts = [wrapped(text, self.width - _KEY - 2 * _EDGE, TICK_SIZE) for _, text in self.legend]
         columns = next(n for n in range(len(texts), 0, -1) if n == 1 or _legend_width(texts, n) <= self.width)
-        columns = math.ceil(len(texts) / math.ceil(len(texts) / columns))
+        columns = ceil(len(texts) / ceil(len(texts) / columns))
         # It is filled column by column, and read row by row.
         order = [at for column in range(columns) for at in range(column, len(texts), columns)]
         spacing = {"borderpad": 0, "borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5, "labelspacing": 0.3}
@@ -143,4 +144,4 @@ class Page:
 
 
 def _legend_width(texts: Sequence[str], columns: int) -> float:
-    return sum(max(width_of(text, TICK_SIZE) for text in texts[column::columns]) + _KEY for column in range(columns))
+    return fsum(max(width_of(text, TICK_SIZE) for text in texts[column::columns]) + _KEY for column in range(columns))
