@@ -41,6 +41,15 @@ def test_init_changes_no_file_and_adds_no_study_to_a_config(project):
     assert "kept   Snakefile\n" in project.output
 
 
+@pytest.mark.parametrize(
+    "snakefile", ['WORKFLOW = "rules/mine.smk"\ninclude: WORKFLOW\n', "from kernelsweep import WORKFLOW\n"]
+)
+def test_init_sees_that_a_snakefile_only_seems_to_include_the_workflow(project, snakefile):
+    project.write("Snakefile", snakefile)
+    project.kernelsweep("init")
+    assert "it needs `from kernelsweep import WORKFLOW`" in project.output
+
+
 @pytest.mark.parametrize("name", ["profiles", "kernels/transpose.cu"])
 def test_init_writes_nothing_where_a_file_is_in_its_way(project, name):
     project.write(name, "mine")

@@ -4,11 +4,12 @@ import os
 import shlex
 from pathlib import Path
 
+from kernelsweep.commands.own_snakefile import uses_the_workflow
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.shipped_files import PROFILES, SCHEMA, TEMPLATE
 
 _CONFIG, _SNAKEFILE, _IGNORED = Path("config/config.yaml"), Path("Snakefile"), Path(".gitignore")
-_MUST_HAVE = {_SNAKEFILE: [b"WORKFLOW", b"include:"], _IGNORED: [b"results", b".snakemake"]}
+_MUST_HAVE = {_SNAKEFILE: [b"include:"], _IGNORED: [b"results", b".snakemake"]}
 _IF_IT_LACKS = {
     _SNAKEFILE: "For plain `snakemake`, it needs `from kernelsweep import WORKFLOW` and `include: WORKFLOW`.",
     _IGNORED: "It should have results/ and .snakemake/.",
@@ -35,6 +36,8 @@ def run_init(folder: Path) -> str:
 def _advice(name: Path, kept: Path, ours: bytes) -> str:
     theirs = kept.read_bytes() if kept.is_file() else b""
     has_enough = all(text in theirs for text in _MUST_HAVE.get(name, [ours]))
+    if name == _SNAKEFILE:
+        has_enough = has_enough and uses_the_workflow(kept)
     return "" if has_enough else _IF_IT_LACKS.get(name, "")
 
 

@@ -1,12 +1,12 @@
 """`kernelsweep run` and `rerun`, which hand over to Snakemake."""
 
 import os
-import re
 import sys
 from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn
 
+from kernelsweep.commands.own_snakefile import uses_the_workflow
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.shipped_files import HOME, SNAKEFILE
 
@@ -14,22 +14,17 @@ from kernelsweep.shipped_files import HOME, SNAKEFILE
 RERUN_VARIABLE = "KERNELSWEEP_RERUN"
 _DEFAULT_PROFILE, _SLURM_PROFILE = "profiles/default", "profiles/slurm"
 _OWN_SNAKEFILES = ("Snakefile", "workflow/Snakefile")
-_INCLUDES_THE_WORKFLOW = re.compile(rb"^(from kernelsweep import .*\bWORKFLOW|include: *kernelsweep\.WORKFLOW)\b", re.M)
 
 
 def run_snakemake(arguments: list[str]) -> NoReturn:
     _check_syntax(arguments)
-    own = next(filter(_includes_the_workflow, map(Path, _OWN_SNAKEFILES)), None)
+    own = next(filter(uses_the_workflow, map(Path, _OWN_SNAKEFILES)), None)
     # A folder's other workflow is none of ours, and neither is its profile.
     profile = Path(_DEFAULT_PROFILE) if own and Path(_DEFAULT_PROFILE).is_dir() else HOME / _DEFAULT_PROFILE
     options = ["--snakefile", str(own or SNAKEFILE), "--workflow-profile", str(profile)]
     if not Path(_SLURM_PROFILE).exists():
         arguments = [str(HOME / word) if word == _SLURM_PROFILE else word for word in arguments]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *options, *arguments])
-
-
-def _includes_the_workflow(snakefile: Path) -> bool:
-    return snakefile.is_file() and bool(_INCLUDES_THE_WORKFLOW.search(snakefile.read_bytes()))
 
 
 def _check_syntax(arguments: list[str]) -> None:
