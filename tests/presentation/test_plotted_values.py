@@ -120,6 +120,16 @@ def test_a_roofline_names_the_source_of_its_ceilings(ceilings, source):
     assert source in made.said
 
 
+@pytest.mark.parametrize(
+    ("study", "ceilings", "is_sparse"),
+    [("sampling", "device", True), ("sampling", "measured", False), ("gallery", "device", False)],
+)
+def test_a_roofline_says_that_a_tensor_peak_assumes_sparsity(study, ceilings, is_sparse):
+    chosen = {"experiment": "why"} if study == "sampling" else {}
+    made = draw(GALLERY.with_name(study), kind="roofline", ceilings=ceilings, **chosen)
+    assert ("tensor cores" in set(made.csv.ceiling), "2:4 sparsity" in made.said) == (is_sparse, is_sparse)
+
+
 def test_a_normalised_time_has_its_interval_in_the_same_unit():
     made = draw(GALLERY, {"slowdown": "time_ns / baseline(time_ns)"}, x="dataset", y="slowdown", hue="kernel", col="k")
     index = ["dataset", "kernel", "k"]

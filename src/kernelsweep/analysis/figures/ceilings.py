@@ -26,6 +26,10 @@ class Ceiling(NamedTuple):
     def is_of_memory(self) -> bool:
         return self.name == "DRAM"
 
+    @property
+    def is_of_tensor_cores(self) -> bool:
+        return self.name == _PRECISIONS["tensor"]
+
 
 def of_the_device(selection: Selection, gpu: str, entries: Sequence[Entry]) -> Iterator[Ceiling]:
     """Those of the precisions that the kernels use."""

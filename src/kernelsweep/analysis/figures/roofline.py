@@ -20,6 +20,7 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.grouping import grouped
 
 _MOST_LARGE_POINTS = 100
+_SPARSE_PEAK = "The tensor peak assumes 2:4 sparsity where the GPU and type have it; dense work reaches half at most."
 
 
 def draw_roofline(chart: Chart) -> Plotted:
@@ -101,6 +102,7 @@ def _sources(chart: Chart, roofs: dict[str, list[Ceiling]]) -> str:
     said = [
         f"Ceiling of {name}: {source}." if len(names) > 1 else f"Ceilings: {source}." for source, name in names.items()
     ]
+    said += [_SPARSE_PEAK] * any(ceiling.is_of_tensor_cores for own in roofs.values() for ceiling in own)
     lacking = [chart.naming.value("gpu", gpu) for gpu, own in roofs.items() if not _ridges(own)]
     said += [f"No ceilings for {', '.join(lacking)}: its profiles lack the roofline's counters."] * bool(lacking)
     return " ".join(said)
