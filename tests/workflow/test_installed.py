@@ -52,6 +52,8 @@ def test_a_new_project_gives_a_verdict_and_a_figure(tmp_path, clone, source, fir
     for variable in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
         project.env.pop(variable, None)
 
+    project.count_starts([environment / "bin/python", "-m", "kernelsweep", "schema"])
+    assert project.output == (REPOSITORY / "workflow/schemas/config.schema.json").read_text()
     project.count_starts(["kernelsweep", "init"])
     project.count_starts(first)
     assert {(row["kernel"], row["status"]) for row in project.table()} == {("on_gpu", "skipped"), ("on_host", "ok")}
