@@ -76,6 +76,23 @@ def test_a_gated_experiment_without_verdicts_fails_it(project, device, does, wor
     assert words in project.output
 
 
+def test_a_pass_says_what_was_skipped_and_why(project):
+    config = reporter_study(project, {"does": [1, "unsupported"]})
+    project.configure(config)
+    project.run()
+    assert project.gate() == 0
+    assert "Warning" not in project.output
+
+    config["kernels"]["on_gpu"] = config["kernels"]["bench"] | {"device": "cuda"}
+    config["experiments"]["e"]["matrix"] |= {"kernel": ["bench", "on_gpu"], "does": [1, "unsupported", 2]}
+    project.configure(config)
+    assert project.gate() == 0
+    on_gpu, on_host = (line for line in project.output.splitlines() if line.startswith("Warning"))
+    assert on_gpu.startswith("Warning: no check for 3 cells: ")
+    assert "has no NVIDIA GPU" in on_gpu
+    assert on_host == "Warning: no check for 1 cell: it changed since the last run, or never ran. Run the sweep"
+
+
 def test_a_check_that_cannot_run_fails_it(project):
     config = reporter_study(project, {"does": [2, 1]}, compare={"baseline": {"does": 2}, "gate": True})
     config["kernels"]["bench"]["check"]["run"] = "no-such-test-runner"

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import socket
 import time
 
 import psutil
 import pytest
 
+from projects import KERNELSWEEP
 from studies import full_run, reporter_study
 
 STATE = "was 'active'; $(x)"
@@ -23,6 +25,11 @@ def hooked(project, does, before="true", after="true", **settings):
 
 def log(project):
     return project.starts.read_text().splitlines()
+
+
+def warns_of_after(project, command):
+    assert project.call([*KERNELSWEEP, command]) == 0, project.output
+    return f"Warning: the after hook failed or never ran on {socket.gethostname()}," in project.output
 
 
 @pytest.mark.parametrize("cores", ["1", "3"])
@@ -58,8 +65,10 @@ def test_after_runs_when_the_sweep_is_stopped(project, number, send):
 def test_after_a_sigkill_the_next_run_restores_first_even_without_hooks(project):
     hooked(project, "hang")
     with project.sweeping(until="check hang") as sweep:
+        assert not warns_of_after(project, "status")
         os.killpg(sweep.pid, signal.SIGKILL)
     assert log(project) == ["before", "check hang"]
+    assert warns_of_after(project, "status")
     project.configure(reporter_study(project, {"does": 1}))
     assert project.run("--dry-run") == {}
     assert project.run() == {AFTER: 1, **full_run(1)}
@@ -89,11 +98,14 @@ def test_an_after_that_fails_is_reported_and_stays_owed(project):
     hooked(project, 1, after="exit 4")
     project.run()
     assert "kernelsweep: the after hook" in project.output
+    assert warns_of_after(project, "status")
+    assert warns_of_after(project, "gate")
     hooked(project, 2, after="exit 4")
     assert project.call(project.snakemake_command()) == 2
     assert "check 2" not in log(project)
     hooked(project, 2)
     assert project.run() == {AFTER: 2, "before": 1, **full_run(2)}
+    assert not warns_of_after(project, "gate")
 
 
 def test_a_hook_that_hangs_is_ended(project):

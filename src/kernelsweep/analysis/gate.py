@@ -1,24 +1,27 @@
 """Judges a sweep's results for continuous integration."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from kernelsweep.analysis.cell_results import NOT_MEASURED, CellResults
+from kernelsweep.analysis.cell_results import NOT_MEASURED, WENT_WRONG, CellResults
 from kernelsweep.analysis.overview import Line, counted
 from kernelsweep.analysis.reductions import Row
 from kernelsweep.analysis.summary_rows import cases_of, comparison_rows, overall_status
 from kernelsweep.stats.sequential import fewest_blocks, gate_level, is_settled
 from kernelsweep.store.jobs import Criterion
-from kernelsweep.store.layout import FAULTS
+from kernelsweep.store.layout import FAULTS, RUN_STAGES
 
 _MOST_NOTES = 20
 _NO_VERDICT = "without a verdict"
+_OUT_OF_DATE = "it changed since the last run, or never ran. Run the sweep"
 
 
 @dataclass
 class Judgement:
     failures: list[str] = field(default_factory=list)
+    # On the sweep as a whole. Unlike the notes on single comparisons, these are never cut short.
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     statuses: Counter[str] = field(default_factory=Counter)
     # By gated experiment.
@@ -31,6 +34,7 @@ class Judgement:
             lines.append(f"{name}: {total} gated comparison{'s' * (total != 1)}: {counted(shown)}")
         if not self.verdicts:
             lines.append("No experiment has gate: true, so no speed is judged.")
+        lines += [f"Warning: {warning}" for warning in self.warnings]
         ending = f"The gate fails ({len(self.failures)}):" if self.failures else "The gate passes."
         notes = list(dict.fromkeys(self.notes))
         if len(notes) > _MOST_NOTES:
@@ -40,7 +44,7 @@ class Judgement:
 
 def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
     """`due` has the keys of the checks and comparisons that a run would now measure."""
-    judgement = Judgement()
+    judgement = Judgement(warnings=[*_skipped_stages(cells)])
     for cell in cells:
         if first := cell.first_stage_with(FAULTS):
             stage, fault = first
@@ -56,6 +60,18 @@ def judge_sweep(cells: Sequence[CellResults], due: Set[str]) -> Judgement:
         empty = [name for name, verdicts in judgement.verdicts.items() if set(verdicts) == {_NO_VERDICT}]
         judgement.failures += [f"not measured: no comparison of {name} has a verdict" for name in empty]
     return judgement
+
+
+def _skipped_stages(cells: Sequence[CellResults]) -> Iterator[str]:
+    """Each cell's first. Outside a gated experiment they fail nothing, and so a pass must not hide them."""
+    counts = Counter[tuple[str, str | None]]()
+    for cell in cells:
+        skipped = [stage for stage, result in cell.stages.items() if stage in RUN_STAGES and result.status == "skipped"]
+        if skipped and not cell.first_stage_with(WENT_WRONG):
+            counts[skipped[0], cell.stages[skipped[0]].reason] += 1
+    for (stage, reason), count in counts.most_common():
+        why = _OUT_OF_DATE if reason == NOT_MEASURED else reason
+        yield f"no {stage} for {count:,} cell{'s' * (count != 1)}: {why}"
 
 
 def _judge_comparison(
@@ -108,7 +124,7 @@ def _why_not_measured(*arms: CellResults) -> str | None:
                 return None
     results = (arm.stages.get(stage) for stage in ("check", "timing") for arm in arms)
     reason = next((result.reason for result in results if result and result.status == "skipped"), None)
-    return "it changed since the last run, or never ran. Run the sweep" if reason in (None, NOT_MEASURED) else reason
+    return _OUT_OF_DATE if reason in (None, NOT_MEASURED) else reason
 
 
 def _named(cell: CellResults, case: str = "") -> str:

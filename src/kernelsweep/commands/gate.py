@@ -8,6 +8,7 @@ from kernelsweep.analysis.gate import Judgement, judge_sweep
 from kernelsweep.analysis.results import Results
 from kernelsweep.analysis.verdicts import add_verdicts
 from kernelsweep.plan.sweep import last_request, plan_sweep
+from kernelsweep.stages.hooks import unrestored_hosts
 from kernelsweep.store.plan_file import planned_cells
 from kernelsweep.store.verdicts import known_verdicts
 
@@ -19,6 +20,7 @@ def run_gate(root: Path, config_files: Sequence[Path]) -> Judgement:
     due = {pair.key for job in sweep.jobs.values() for contest in job.contests for pair in contest.comparisons}
     due |= {run.key for job in sweep.jobs.values() if job.stage == "check" for run in job.runs}
     judgement = judge_sweep(cells, due)
+    judgement.warnings += unrestored_hosts(root)
     if sweep.jobs and all(batch.startswith("build/") for batch in sweep.stored):
         judgement.failures.append("not measured: no cell has been run. Run the sweep, and see why it skips any")
     return judgement

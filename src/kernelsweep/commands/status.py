@@ -16,6 +16,7 @@ from kernelsweep.plan.cell import Selection
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.explanation import due_cells, files_by_kernel, some_of
 from kernelsweep.plan.sweep import last_request, plan_sweep, require_a_match
+from kernelsweep.stages.hooks import unrestored_hosts
 from kernelsweep.store import layout
 from kernelsweep.store.plan_file import planned_cells
 from kernelsweep.store.tallies import is_running, read_progress
@@ -45,6 +46,7 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     title = f"{_cells(len(cells))} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
+        [f"Warning: {warning}" for warning in unrestored_hosts(root)],
         [title + ", for a cluster" * sweep.request.on_a_cluster, *_counts(statuses)],
         ["Still to run:" if jobs else "A run would do:", *_due(due)] if due else ["Nothing is due."],
         [*_skipped(statuses)],

@@ -11,7 +11,7 @@ import shlex
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernelsweep.config.templates import fill_command
@@ -21,11 +21,24 @@ from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Hooks, Job
 from kernelsweep.store.locks import exclusively, try_lock
+from kernelsweep.store.tallies import is_running
 from kernelsweep.tools.hook_process import run_hook, wait_for_survivor
+
+_OWED = "after.json"
 
 
 class HookFailed(KernelsweepError):
     """The host is not in the state that the config asks for, so nothing may be measured."""
+
+
+def unrestored_hosts(root: Path) -> Iterator[str]:
+    """A sentence for each host whose `after` failed or was cut off. While a sweep runs, it is owed in due course."""
+    for owed in [] if is_running(root) else sorted((root / layout.HOOKS).glob(f"*/{_OWED}")):
+        # A job that outlasts its sweep may settle it at any moment.
+        with suppress(FileNotFoundError):
+            if json.loads(owed.read_bytes())["after"]:
+                problem = f"the after hook failed or never ran on {owed.parent.name}, which may not be restored"
+                yield f"{problem}. The next run there tries it first. See {owed.parent.relative_to(root)}/"
 
 
 class HostHooks:
@@ -33,7 +46,7 @@ class HostHooks:
         host = socket.gethostname()
         self._root = root
         self._folder = root / layout.HOOKS / host
-        self._owed = self._folder / "after.json"
+        self._owed = self._folder / _OWED
         self._measuring = self._folder / "measuring.lock"
         self._turn = self._folder / "turn.lock"
         # Among the job files, so that it lasts for one sweep.
