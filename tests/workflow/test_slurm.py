@@ -21,10 +21,15 @@ ON_SLURM = (
     *("--profile", str(REPOSITORY / "profiles/slurm"), "--slurm-no-account", "--slurm-status-command", "squeue"),
     *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
 )
+# Slurm signals a job's processes one by one, so the program may die before the job does. Each order has a cell:
+# 3 gets the signal first, and 4 ignores it until the job stops it.
 PROGRAM = """
     #!/bin/sh
     echo "$1 $2" >> "$STARTS"
-    if [ "$2" = 3 ] && mkdir "$STARTS.once" 2> /dev/null; then echo "job $SLURM_JOB_ID" >> "$STARTS"; sleep 600; fi
+    mkdir "$STARTS.first-of-$2" 2> /dev/null && case $2 in
+        3) kill -TERM $$ ;;
+        4) trap '' TERM; echo "job $SLURM_JOB_ID" >> "$STARTS"; exec sleep 600 ;;
+    esac
     echo "time: $2 us"
 """
 CONFIG = {
@@ -40,7 +45,7 @@ CONFIG = {
             "timing": {"pattern": PATTERN, "repeats": 1},
         }
     },
-    "experiments": {"e": {"matrix": {"kernel": "bench", "us": [1, 2, 3, 4]}, "stages": "timing"}},
+    "experiments": {"e": {"matrix": {"kernel": "bench", "us": [1, 2, 3, 4, 5]}, "stages": "timing"}},
 }
 
 
@@ -89,26 +94,26 @@ def test_each_gpus_resources_reach_sbatch_and_nothing_else_asks_for_a_gpu(cluste
 
 def test_a_job_on_another_model_measures_nothing(cluster):
     rows = [row for row in cluster.table() if row["gpu"] == "a100"]
-    assert [(row["status"], row["time_ns"]) for row in rows] == [("skipped", None)] * 4
+    assert [(row["status"], row["time_ns"]) for row in rows] == [("skipped", None)] * 5
     assert "no a100 GPU. It had: NVIDIA H100" in rows[0]["reason"]
     assert not any(start.startswith("a100") for start in cluster.started)
 
 
 def test_a_job_that_hits_its_time_limit_keeps_its_finished_cells(cluster):
     assert [job["JobState"] for job in jobs_of(cluster)].count("TIMEOUT") == 1
-    assert cluster.started == {"h100 1": 2, "h100 2": 2, "h100 3": 3, "h100 4": 2}
-    assert [row["time_ns"] for row in cluster.table() if row["gpu"] == "h100"] == [1000, 2000, 3000, 4000]
+    assert cluster.started == {"h100 1": 2, "h100 2": 2, "h100 3": 3, "h100 4": 3, "h100 5": 2}
+    assert [row["time_ns"] for row in cluster.table() if row["gpu"] == "h100"] == [1000, 2000, 3000, 4000, 5000]
 
 
 def test_a_dry_run_plans_for_the_cluster_and_cached_cells_submit_nothing(cluster):
     submitted = len(jobs_of(cluster))
     cluster.run(*ON_SLURM, "--dry-run")
-    assert re.findall(r"timing: \d+ cells on \w+", cluster.output) == ["timing: 4 cells on a100"]
+    assert re.findall(r"timing: \d+ cells on \w+", cluster.output) == ["timing: 5 cells on a100"]
     cluster.pretend_measured_with("driver", "another")
     cluster.configure(CONFIG | {"gpus": {"h100": CONFIG["gpus"]["h100"]}})
     assert cluster.run(*ON_SLURM) == {}
     assert len(jobs_of(cluster)) == submitted
-    assert [row["status"] for row in cluster.table()] == ["ok"] * 4
+    assert [row["status"] for row in cluster.table()] == ["ok"] * 5
 
 
 def test_figures_and_the_report_are_drawn_without_a_job(cluster):
