@@ -61,7 +61,7 @@ def gap_notes(selection: Selection, gaps: Mapping[Entry, str]) -> list[str]:
         f"of {total:,} {'case' if any(entry.row['case'] for entry in selection.entries) else 'cell'}{'s' * (total > 1)}"
     )
     notes = [f"Missing, {of_all}: {_counted(missing.items())}."] if missing else []
-    return notes + ([f"Shown though in doubt, {of_all}: {_counted(warnings)}."] if warnings else [])
+    return notes + ([f"Caveats, {of_all}: {_counted(warnings)}."] if warnings else [])
 
 
 def _gap_of_filtered(entry: Entry) -> str:
