@@ -163,9 +163,8 @@ def _files_read(name: str, figure: Figure, sweep: Sweep, root: Path) -> list[str
 
 def _is_up_to_date(spec: Spec, path: Path, root: Path) -> bool:
     """Whether the stored spec is unchanged and its outputs are undamaged. Snakemake itself notices a missing output."""
-    return spec.matches_file(root / path) and are_intact(
-        root, (each for each in spec.outputs if (root / each).exists())
-    )
+    existing = (each for each in spec.outputs if (root / each).exists())
+    return spec.matches_file(root / path) and are_intact(root, existing)
 
 
 def _temporary_file(name: str) -> Path:

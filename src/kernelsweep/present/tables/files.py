@@ -141,9 +141,8 @@ def _latex_escaped(text: str) -> str:
 def _latex_character(letter: str) -> str:
     if letter in _LATEX_SYMBOLS or letter.isascii():
         return _LATEX_SYMBOLS.get(letter, letter)
-    if (decomposed := re.fullmatch(r"([A-Za-z])(.)", unicodedata.normalize("NFD", letter))) and decomposed[
-        2
-    ] in _LATEX_ACCENTS:
+    decomposed = re.fullmatch(r"([A-Za-z])(.)", unicodedata.normalize("NFD", letter))
+    if decomposed and decomposed[2] in _LATEX_ACCENTS:
         return f"\\{_LATEX_ACCENTS[decomposed[2]]}{{{decomposed[1]}}}"
     return rf"\kernelsweepletter{{{ord(letter):04X}}}{{{letter}}}"
 

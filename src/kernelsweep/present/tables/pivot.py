@@ -215,11 +215,8 @@ def _fields(pivot: Pivot, value: Value) -> tuple[str, dict[Position, Field]]:
     """The value's title, and its formatted field at each position."""
     if not (measure := value.measure):
         return pivot.naming.title(value.reference), {position: Field(texts) for position, texts in value.texts.items()}
-    (title, unit), digits, fields = (
-        pivot.naming.title_and_unit(measure, names_the_baseline=False),
-        pivot.table.digits,
-        {},
-    )
+    title, unit = pivot.naming.title_and_unit(measure, names_the_baseline=False)
+    digits, fields = pivot.table.digits, {}
     ratios = ratio_texts([*value.marks.values()], digits) if measure.is_relative else {}
     # Counts get no decimals.
     digits = 1 if unit.size == 1 and all((m.value or 0.0).is_integer() for m in value.marks.values()) else digits
@@ -229,7 +226,6 @@ def _fields(pivot: Pivot, value: Value) -> tuple[str, dict[Position, Field]]:
             continue
         ends = mark.interval and (mark.interval[0] / unit.size, mark.interval[1] / unit.size)
         text = ratios.get(mark) or rounded(mark.value / unit.size, ends, digits)
-        fields[position] = Field(
-            text.value, f"[{', '.join(text.interval)}]" if text.interval else "", mark in value.best
-        )
+        interval = f"[{', '.join(text.interval)}]" if text.interval else ""
+        fields[position] = Field(text.value, interval, mark in value.best)
     return title, fields

@@ -43,9 +43,8 @@ def gap_notes(selection: Selection, gaps: Mapping[Entry, str]) -> list[str]:
     if not (missing or shown):
         return ["No cell passes the filters."]
     cells = {entry.cell for entry in selection.entries}
-    with_hidden_baseline = [
-        entry for entry in shown if entry.baseline and entry.baseline_cell not in cells
-    ] * _uses_baselines(selection)
+    compared = shown if _uses_baselines(selection) else []
+    with_hidden_baseline = [entry for entry in compared if entry.baseline and entry.baseline_cell not in cells]
     warnings = [
         *((entry, "unchecked") for entry in shown if entry.row["check_status"] in _UNCHECKED),
         *(

@@ -17,10 +17,16 @@ from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import Unit, base_unit, with_prefix
 
 _TITLES = {
-    **{"time_ns": "Time", "baseline_time_ns": "Baseline's time", "speedup": "Speedup", "verdict": "Verdict"},
-    **{"ncu_time_ns": "Time under ncu", "trace_time_ns": "GPU busy time", "gpu": "GPU"},
-    **{"ncu_flops_per_byte": "Arithmetic intensity", "ncu_flops_per_s": "Performance"},
-    **{"ncu_dram_bytes_per_s": "DRAM bandwidth"},
+    "time_ns": "Time",
+    "baseline_time_ns": "Baseline's time",
+    "speedup": "Speedup",
+    "verdict": "Verdict",
+    "ncu_time_ns": "Time under ncu",
+    "trace_time_ns": "GPU busy time",
+    "gpu": "GPU",
+    "ncu_flops_per_byte": "Arithmetic intensity",
+    "ncu_flops_per_s": "Performance",
+    "ncu_dram_bytes_per_s": "DRAM bandwidth",
     **{measure.columns.value: measure.name.capitalize() for measure in SECONDARY},
     **{measure.columns.speedup: f"Speedup by {measure.name}" for measure in SECONDARY},
 }
