@@ -12,7 +12,7 @@ from typing import Any
 
 from measuring import PROGRAMS, SWEEP, Cost, Finding, cost_of, in_turns, make_project, printed, require, sound_rows
 
-from kernelsweep.backends.nvidia.cupti.tracer import tracing_env
+from kernelsweep.backends.nvidia.cupti.tracer import tracer_library, tracing_env
 from kernelsweep.backends.nvidia.devices import visible_devices
 from kernelsweep.backends.nvidia.toolkit import find_cupti, find_ncu
 
@@ -89,8 +89,7 @@ def long_trace(folder: Path) -> Iterator[Finding]:
     # A dropped record would have failed the cell.
     kept = sound_rows(project, 1, "trace")[0]["trace_launches"]
 
-    tracer = next(out for out in project.glob("results/builds/*/out") if out != program)
-    env = tracing_env(tracer, folder / "traces", watches_unified_memory=True)
+    env = tracing_env(tracer_library(project), folder / "traces", watches_unified_memory=True)
 
     def traced() -> Cost:
         (folder / "traces").mkdir()
@@ -134,7 +133,7 @@ def _built(
     cost_of(SWEEP, folder)
     (program,) = folder.glob("results/builds/*/out")
     configure(stages=stages, **experiment)
-    cost_of([*SWEEP, "--until", "build"], folder)
+    tracer_library(folder)
     return folder, program
 
 

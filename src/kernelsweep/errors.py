@@ -66,3 +66,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.casefold(), spellings, n=1):
         return f"Did you mean '{spellings[nearest[0]]}'?"
     return f"Known: {', '.join(choices[:20])}." if choices else "None is defined."
+
+
+class CheckFailed(Exception):
+    """A failed check of `kernelsweep doctor`, with the problem as its message and a remedy for the user."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem)
+        self.remedy = remedy

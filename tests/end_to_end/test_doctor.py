@@ -6,9 +6,10 @@ import tomllib
 
 import pytest
 
+from kernelsweep.backends.nvidia import doctor
 from kernelsweep.backends.nvidia.devices import Device, visible_devices
-from kernelsweep.cli.doctor import gpu_checks, host_checks
-from kernelsweep.cli.doctor.host_checks import CheckFailed
+from kernelsweep.cli.doctor import packages
+from kernelsweep.errors import CheckFailed
 from projects import KERNELSWEEP, REPOSITORY
 from replayed_gpus import READY, STAND_INS, replay_gpus
 
@@ -62,14 +63,14 @@ def test_a_gpu_that_is_listed_but_cannot_launch(project):
 
 @pytest.fixture
 def replay(monkeypatch, tmp_path):
-    monkeypatch.setattr(gpu_checks, "find_ncu", lambda: str(STAND_INS / "ncu"))
+    monkeypatch.setattr(doctor, "find_ncu", lambda: str(STAND_INS / "ncu"))
     monkeypatch.setenv("STARTS", str(tmp_path / "starts.log"))
     return lambda recording: monkeypatch.setenv("NCU_REPLAY", recording)
 
 
 def test_a_counter_is_read(replay, tmp_path):
     replay("ncu_roofline.csv")
-    assert re.fullmatch(r"ncu read dram__bytes.sum = [1-9][\d,]+", gpu_checks.counters(tmp_path, DEVICE))
+    assert re.fullmatch(r"ncu read dram__bytes.sum = [1-9][\d,]+", doctor.counters(tmp_path, DEVICE))
 
 
 @pytest.mark.parametrize(
@@ -79,19 +80,19 @@ def test_a_counter_is_read(replay, tmp_path):
 def test_a_counter_that_cannot_be_read(replay, tmp_path, recording, remedy):
     replay(recording)
     with pytest.raises(CheckFailed) as failed:
-        gpu_checks.counters(tmp_path, DEVICE)
+        doctor.counters(tmp_path, DEVICE)
     assert remedy in failed.value.remedy
 
 
 def test_a_program_that_ends_well_but_leaves_no_trace(tmp_path):
     (tmp_path / "probe").symlink_to("/bin/true")
     with pytest.raises(CheckFailed, match="did not load the tracer"):
-        gpu_checks.trace(tmp_path, DEVICE)
+        doctor.trace(tmp_path, DEVICE)
 
 
 def test_every_dependency_is_looked_for(monkeypatch):
     dependencies = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
-    monkeypatch.setattr(host_checks, "find_spec", lambda module: None)
+    monkeypatch.setattr("kernelsweep.cli.doctor.find_spec", lambda module: None)
     with pytest.raises(CheckFailed) as failed:
-        host_checks.packages()
+        packages()
     assert {*failed.value.remedy.split()[2:]} == {re.match(r"[\w-]+", each)[0] for each in dependencies}

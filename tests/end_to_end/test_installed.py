@@ -79,5 +79,5 @@ def test_a_new_project_gives_a_verdict_and_a_figure(tmp_path, clone, environment
     assert project.stored_with(b"not-for-the-results") == list(tmp_path.rglob("ran")) == []
 
     (package,) = environment.glob("lib/*/site-packages/kernelsweep")
-    for name in git(REPOSITORY, "ls-files", "src/kernelsweep/harness", "src/kernelsweep/cli/doctor").splitlines():
+    for name in git(REPOSITORY, "ls-files", "src/kernelsweep/harness", "src/kernelsweep/backends").splitlines():
         assert (package / Path(name).relative_to("src/kernelsweep")).read_bytes() == (REPOSITORY / name).read_bytes()

@@ -7,8 +7,8 @@ import os
 import pytest
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.plan.deps import globs
-from kernelsweep.plan.deps.globs import matching_paths
+from kernelsweep.plan.deps import project_files
+from kernelsweep.plan.deps.project_files import matching_paths
 
 
 def study(files="data/x.bin", sources="data/x.bin"):
@@ -56,7 +56,7 @@ def test_folders_that_all_link_to_each_other_count_once(project):
 
 @pytest.mark.parametrize("key", ["files", "sources"])
 def test_links_that_double_the_paths_at_each_level_are_refused(project, monkeypatch, key):
-    monkeypatch.setattr(globs, "MAX_REPEATED_FOLDERS", 1000)
+    monkeypatch.setattr(project_files, "MAX_REPEATED_FOLDERS", 1000)
     project.write("data/x.bin", "")
     for level in range(30):
         project.write(f"data/{level}/x.bin", "")

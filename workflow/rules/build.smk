@@ -1,5 +1,5 @@
 rule build:
-    """Build programs, generated datasets and the CUPTI tracer."""
+    """Build programs and generated datasets."""
     input:
         lambda wildcards: sweep_plan.before("build", wildcards.batch),
     output:

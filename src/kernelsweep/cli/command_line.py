@@ -121,7 +121,7 @@ def _init(arguments: argparse.Namespace) -> None:
 
 
 def _doctor(_arguments: argparse.Namespace) -> None:
-    from kernelsweep.cli.doctor.command import run_doctor
+    from kernelsweep.cli.doctor import run_doctor
 
     sys.exit(0 if run_doctor(_print_line) else 1)
 

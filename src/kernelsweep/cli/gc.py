@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.cupti.tracer import tracer_build
+from kernelsweep.backends.nvidia.cupti.tracer import tracer_key
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.config.load import DEFAULT_CONFIG
 from kernelsweep.model.stages import STAGES
@@ -94,8 +94,7 @@ def _in_use(root: Path, requests: Sequence[Request]) -> InUse:
             in_use.builds |= {build.key for build in (plan.generator, plan.build) if build}
             in_use.caches |= {run.cache.key for run in plan.runs.values() if run.cache}
         if cupti := find_cupti():
-            in_use.builds.add(tracer := tracer_build(cupti).key)
-            in_use.add_records(filter(None, [sweep.index.newest.get(tracer)]))
+            in_use.builds.add(tracer_key(cupti))
     return in_use
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kernelsweep.backends.nvidia.ncu.metrics import PRECISIONS
-from kernelsweep.backends.nvidia.ptxas import RESOURCES
+from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.model.measures import MEASURES, SECONDARY, TIME, Measure
 from kernelsweep.model.stages import STATUS_COLUMNS, STATUSES
 

@@ -1,6 +1,7 @@
 """Runs one process to its end or its time limit, and leaves none of its children behind."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from kernelsweep.host import cleanup, orphans
 from kernelsweep.readers.text import output_text
@@ -170,3 +172,11 @@ def describe_exit(code: int) -> str:
     if code > 0:
         return f"exited with code {code}"
     return f"killed by signal {-code} ({signal.strsignal(-code)})"
+
+
+@cache
+def printed_version(path: str) -> str | None:
+    """The lines with a version number that a tool prints for `--version`."""
+    lines = (output_of([path, "--version"]) or "").splitlines()
+    with_version = [line.strip() for line in lines if re.search(r"\d\.\d", line)]
+    return "; ".join(with_version or lines[:1]) or None

@@ -8,7 +8,7 @@ class Timer:
     """One way to get the time of a call."""
 
     name: str
-    # Its class under `kernelsweep.stages`, which only a timing job imports. None where it has no runs of its own.
+    # Its class under `kernelsweep`, which only a timing job imports. None where it has no runs of its own.
     instrument: str | None
     # The stage whose runs give the time.
     stage: str = "timing"
@@ -33,11 +33,11 @@ class Timer:
 TIMERS = {
     timer.name: timer
     for timer in (
-        Timer("cupti", "trace:CuptiTimer", needs_gpu=True, is_gpu_time=True),
-        Timer("output", "timers:output_timer", has_cases=True),
-        Timer("wall", "timers:WallTimer", times_the_process=True),
+        Timer("cupti", "backends.nvidia.cupti.instruments:CuptiTimer", needs_gpu=True, is_gpu_time=True),
+        Timer("output", "stages.timers:output_timer", has_cases=True),
+        Timer("wall", "stages.timers:WallTimer", times_the_process=True),
         Timer("ncu", None, stage="profile", needs_gpu=True, metric="ncu_time_ns", tools=("gpu", "driver", "ncu")),
-        Timer("latency", "timers:LatencyTimer", needs_field="latency_ns"),
+        Timer("latency", "stages.timers:LatencyTimer", needs_field="latency_ns"),
     )
 }
 

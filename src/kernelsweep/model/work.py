@@ -217,3 +217,9 @@ def covers_the_process(options: dict[str, Any]) -> bool:
 def group_by_process(runs: Iterable[Run]) -> list[list[Run]]:
     """Groups the runs that may share one process. A run outside a batch is a group of its own."""
     return [*grouped(runs, lambda run: run.process or run.key).values()]
+
+
+def builds_of(runs: Iterable[Run]) -> dict[str, Build]:
+    """The builds that the runs need, by key."""
+    distinct = {(run.build, run.data): run for run in runs}
+    return {build.key: build for run in distinct.values() for build in run.builds}

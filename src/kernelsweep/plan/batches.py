@@ -9,10 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from kernelsweep.grouping import chunks, grouped, split_into
 from kernelsweep.model.stages import RUN_STAGES
-from kernelsweep.model.work import Build, GpuModel, Run, group_by_process
+from kernelsweep.model.work import GpuModel, Run, builds_of, group_by_process
 from kernelsweep.plan.due import DueWork
 from kernelsweep.plan.machine import Machine
-from kernelsweep.plan.stage_options import counts_launches
 from kernelsweep.store.jobs import CELLS_PER_PROCESS, Comparison, Job, TimingGroup
 
 T = TypeVar("T")
@@ -31,11 +30,10 @@ class _GpuRequest(NamedTuple):
 class Batcher:
     """Packs the builds, runs and comparisons that are due into jobs, and works out which jobs wait for which."""
 
-    def __init__(self, due_work: DueWork, tracer: Build | None, machine: Machine) -> None:
+    def __init__(self, due_work: DueWork, machine: Machine) -> None:
         self._due_work = due_work
         self._links = due_work.links
         self._machine = machine
-        self._tracer = tracer
         # Unique across machines, so that their raw folders can be copied into one.
         self._run_name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
         self._batch_of: dict[str, str] = {}
@@ -84,11 +82,7 @@ class Batcher:
         job.gates = {run.key: checks[run.key] for run in runs if run.key in checks}
         earlier = self._links.add_to(job).union(*job.gates.values())
         job.checked_in = sorted({self._batch_of[key] for key in earlier if key in self._batch_of})
-        awaited = [*earlier, *(build.key for run in runs for build in run.builds)]
-        if self._tracer and any(needs_tracer(run) for run in runs):
-            job.tracer = self._tracer
-            awaited.append(self._tracer.key)
-        return self._add(job, awaited)
+        return self._add(job, [*earlier, *builds_of(runs)])
 
     def _add(self, job: Job, awaited: Iterable[str]) -> Job:
         job.after = sorted({self._batch_of[key] for key in awaited if key in self._batch_of})
@@ -97,13 +91,6 @@ class Batcher:
 
     def _name(self, stage: str) -> str:
         return f"{stage}/{self._run_name}-{len(self._jobs)}"
-
-
-def needs_tracer(run: Run) -> bool:
-    """Whether a run needs the CUPTI tracer. A profile uses it to count the launches of its calls."""
-    has_range = run.params is not None or run.region.is_a_range
-    has_window = bool(run.region.kernel) and counts_launches(run.options)
-    return run.uses_cupti or (run.stage == "profile" and (has_range or has_window))
 
 
 def _timing_groups(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[TimingGroup]:

@@ -1,10 +1,15 @@
-"""The cell, which is one point of an experiment's matrix."""
+"""The cell, which is one point of an experiment's matrix, and the selecting of cells by their values.
 
+Exclusions, baselines and the command line all select cells in this way.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelsweep.config.layers import MergedSettings
-from kernelsweep.model.scalars import Scalar, as_text, same_value
+from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.model.scalars import Scalar, WrittenFloat, as_text, same_value
 from kernelsweep.model.timers import source_stage
 from kernelsweep.model.work import GpuModel
 from kernelsweep.plan.datasets import SuiteMember
@@ -63,3 +68,81 @@ class Cell:
     def __str__(self) -> str:
         shown = {name: self.columns()[name] for name in (*NAMED_AXES, *self.axes)}
         return " ".join(f"{name}={as_text(value)}" for name, value in shown.items() if value is not None)
+
+
+def selected(cells: Sequence[Cell], selection: Selection, where: KeyPath) -> list[Cell]:
+    """The cells that match a selection. Raises ConfigError if there are none."""
+    exact = {axis: [_exact_value(value, axis, cells) for value in values] for axis, values in selection.items()}
+    if found := [cell for cell in cells if cell.is_in(exact)]:
+        return found
+    axis, problem = explain_no_match(cells, selection)
+    raise ConfigError((*where, *axis), problem)
+
+
+def explain_no_match(cells: Sequence[Cell], selection: Selection) -> tuple[KeyPath, str]:
+    """Explains why a selection matches no cell: the axis at fault, if it is a single one, and the message."""
+    rows = [cell.columns() for cell in cells]
+    for axis, values in selection.items():
+        written = f"{axis}={' or '.join(map(as_text, values))} matches no cell"
+        if axis not in (columns := set[str]().union(*rows)):
+            return (axis,), f"{written}, since none has this axis. {suggestion(axis, columns)}"
+        if not any(cell.is_in({axis: values}) for cell in cells):
+            known = {as_text(value) for row in rows if (value := row.get(axis)) is not None}
+            return (axis,), f"{written}. {suggestion(''.join(map(as_text, values[:1])), known)}"
+    return (), "this combination matches no cell. Use values from one product of the matrix."
+
+
+def _exact_value(value: Scalar, axis: str, cells: Sequence[Cell]) -> Scalar:
+    """The value to match: a number's text if some cell spells it the same way, or else the value itself.
+
+    Text is compared by spelling, so among the versions 1.1 and 1.10, 1.10 matches only itself.
+    """
+    if isinstance(value, WrittenFloat):
+        written = (cell.columns().get(axis) for cell in cells)
+        return value.text if any(isinstance(v, WrittenFloat) and v.text == value.text for v in written) else value
+    return value
+
+
+def baseline_label(values: Mapping[str, Scalar]) -> str:
+    if list(values) == ["kernel"]:
+        return as_text(values["kernel"])
+    return ", ".join(f"{axis}={as_text(value)}" for axis, value in values.items())
+
+
+def match_baselines(cells: Sequence[Cell], values: Mapping[str, Scalar], where: KeyPath) -> dict[Cell, Cell]:
+    """Maps each cell to its baseline: the cell that has `values`, and equals it on the other axes.
+
+    A baseline maps to itself.
+    """
+    baselines = selected(cells, {axis: [value] for axis, value in values.items()}, where)
+    # A baseline may lack axes that its cells have, so there is one index for each set of axes.
+    by_axes: dict[tuple[str, ...], dict[tuple[object, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    for baseline in baselines:
+        position = _position(baseline, values)
+        by_axes[tuple(position)][tuple(position.values())].append(baseline)
+
+    matched = {baseline: baseline for baseline in baselines}
+    for cell in (cell for cell in cells if cell not in matched):
+        position = _position(cell, values)
+        found = [
+            baseline
+            for axes, index in by_axes.items()
+            for baseline in index.get(tuple(position.get(axis) for axis in axes), [])
+            # Two arms run side by side: on one GPU, or on it and its host.
+            if cell.gpu == baseline.gpu or not (cell.gpu and baseline.gpu)
+        ]
+        if not found:
+            remedy = "Add that cell to the matrix, or give the baseline a value for the axis that differs."
+            raise ConfigError(where, f"no baseline has the other values of [{cell}]. {remedy}")
+        if len(found) > 1:
+            remedy = "Give the baseline a value for the axis that tells them apart."
+            raise ConfigError(where, f"[{cell}] has several baselines: [{found[0]}] and [{found[1]}]. {remedy}")
+        matched[cell] = found[0]
+    return matched
+
+
+def _position(cell: Cell, fixed: Mapping[str, Scalar]) -> dict[str, object]:
+    """The cell's values on the axes that the baseline does not fix."""
+    position: dict[str, object] = {"kernel": cell.kernel, "flags": cell.flags, "dataset": cell.member}
+    position |= {axis: as_text(value) for axis, value in sorted(cell.axes.items())}
+    return {axis: value for axis, value in position.items() if value is not None and axis not in fixed}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config, Settings
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model.measures import SECONDARY
@@ -18,13 +19,12 @@ from kernelsweep.model.scalars import as_text
 from kernelsweep.model.stages import RUN_STAGES, STAGES
 from kernelsweep.model.timers import TIMERS
 from kernelsweep.model.work import Build, Run
-from kernelsweep.plan.cell import Cell
-from kernelsweep.plan.deps.revision_tree import NotInRevision, RevisionTree
+from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
+from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.keys import WorkPlanner, comparison_key
 from kernelsweep.plan.machine import Machine
-from kernelsweep.plan.selections import baseline_label, match_baselines
-from kernelsweep.plan.stage_options import check_timer_without_runs, ncu_clock
+from kernelsweep.plan.stage_options import check_timer_without_runs
 from kernelsweep.stats.verdict_rule import Criterion
 
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc)")

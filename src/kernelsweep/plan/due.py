@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.model.stages import RUN_STAGES
-from kernelsweep.model.work import Build, Run
+from kernelsweep.model.work import Build, Run, builds_of
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.plan.machine import Machine
@@ -87,25 +87,25 @@ class DueWork:
         self.required_checks = {
             key: checks for key, checks in self.required_checks.items() if key not in self._unconditional
         }
-        needed = {build.key: build for run in self.due_runs() for build in run.builds}
+        needed = builds_of(self._due_runs())
         needed |= {build.generator.key: build.generator for build in self.builds.values() if build.generator}
         for build in needed.values():
-            self.require_build(build)
+            self._require_build(build)
         self.links = StageLinks(plans, self.reasons, index)
 
-    def due_runs(self) -> Iterable[Run]:
+    def _due_runs(self) -> Iterable[Run]:
         for runs in self.runs.values():
             yield from runs.values()
         for comparison in self.comparisons.values():
             yield from (comparison.cell, comparison.baseline)
 
-    def require_build(self, build: Build) -> None:
+    def _require_build(self, build: Build) -> None:
         """Makes a build and its dataset's generator due, unless they are already built."""
         if build.key not in self.builds and not self._is_built(build):
             self.builds[build.key] = build
             self.reasons[build.key] = "needed for cells that are due"
             if build.generator:
-                self.require_build(build.generator)
+                self._require_build(build.generator)
 
     def _is_built(self, build: Build) -> bool:
         """Whether the build's folder is intact and up to date.

@@ -1,12 +1,12 @@
 """Checks which builds and runs this host or a cluster can do, and with which tool versions."""
 
 import math
-import re
 from functools import cache
 from pathlib import Path
 
+from kernelsweep.backends.nvidia import nvcc
 from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
-from kernelsweep.backends.nvidia.toolkit import NO_CUPTI, find_cupti, find_ncu, find_sanitizer
+from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
 from kernelsweep.model import marks
 from kernelsweep.model.work import Build, GpuModel, Run, Tool
@@ -26,7 +26,6 @@ from kernelsweep.provenance.versions import (
 # Fewer cells are not worth a job in a cluster's queue.
 _CELLS_PER_CLUSTER_JOB = 100
 _SHELL_BUILT_INS = ("cd", "export", "source", ".")
-_NATIVE_ARCH = re.compile(r"(?:(?<![\w-])-arch|--gpu-architecture|CUDA_ARCHITECTURES|CUDAARCHS)[= ]native\b")
 
 
 class Machine:
@@ -104,7 +103,7 @@ class Cluster(Machine):
         if gpu and gpu.label and not gpu.arch:
             raise ConfigError(("gpus", gpu.label), "a cluster builds without a GPU. Give its arch, such as sm_90.")
         words = [*(word for command in build.commands for word in command), *map("=".join, build.env.items())]
-        if gpu and _NATIVE_ARCH.search(" ".join(words)):
+        if gpu and nvcc.NATIVE_ARCH.search(" ".join(words)):
             raise ConfigError(("kernels",), f"a cluster builds '{build.title}' without a GPU. Use -arch={{gpu.arch}}.")
         return None
 
@@ -128,13 +127,7 @@ def _why_no_run(run: Run) -> str | None:
         return reason
     if run.gpu and (present := len(devices_for(run.gpu))) < run.gpu_count:
         return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {present}"
-    if run.stage == "profile" and not find_ncu(run.ncu):
-        return f"{run.ncu or 'ncu'} is not installed, or not on PATH"
-    if "sanitizer" in run.options and not find_sanitizer():
-        return "compute-sanitizer is not installed, or not on PATH"
-    if run.uses_cupti and not find_cupti():
-        return NO_CUPTI
-    return _why_not_installed(programs_of([run.prefix or run.command], run.env), run.tools)
+    return why_tool_is_missing(run) or _why_not_installed(programs_of([run.prefix or run.command], run.env), run.tools)
 
 
 def _why_not_installed(programs: list[Tool], tools: tuple[Tool, ...]) -> str | None:

@@ -15,9 +15,8 @@ from kernelsweep.model.scalars import Scalar, as_text
 from kernelsweep.model.stages import default_stages
 from kernelsweep.model.timers import source_stage
 from kernelsweep.model.work import GpuModel
-from kernelsweep.plan.cell import NAMED_AXES, Cell
+from kernelsweep.plan.cell import NAMED_AXES, Cell, selected
 from kernelsweep.plan.datasets import SuiteMember, members_of
-from kernelsweep.plan.selections import selected
 
 # Keeps a GPU kernel's cells in the summary, as skipped, where no model is known.
 NO_GPU = GpuModel(label=None, pattern="(?!)", arch=None)

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu.command import checked_extra_args, counts_launches
 from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model import marks
@@ -12,25 +13,6 @@ from kernelsweep.model.timers import TIMERS, Timer
 from kernelsweep.model.work import covers_the_process
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.placeholders import Placeholders, anchored
-
-# ncu options that `extra_args` may not set, since they would silently change what a metric means. They are listed by
-# the config key to use instead, or under "" if there is none.
-_RESERVED_NCU_OPTIONS = {
-    "metrics": ("--metrics",),
-    "set": ("--set",),
-    "sections": ("--section",),
-    "launch_skip": ("--launch-skip", "-s", "--launch-skip-before-match"),
-    "launch_count": ("--launch-count", "-c"),
-    "cache_control": ("--cache-control",),
-    "clock_control": ("--clock-control",),
-    "replay": ("--replay-mode",),
-    "children": ("--target-processes",),
-    "keep_report": ("--export", "-o"),
-    "import_sources": ("--import-source",),
-    "region": ("--kernel-name", "-k", "--nvtx-include", "--profile-from-start"),
-    "": ("--csv", "--page", "--print-units", "--print-summary", "--log-file", "--import", "-i", "--config-file"),
-}
-_KEY_OF_OPTION = {option: key for key, options in _RESERVED_NCU_OPTIONS.items() for option in options}
 
 
 def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[str, Any]:
@@ -77,18 +59,6 @@ def can_share_a_process(options: dict[str, Any]) -> bool:
     They cannot if the time is that of the whole process or is read from all its output, or if ncu counts its launches.
     """
     return not (covers_the_process(options) or counts_launches(options))
-
-
-def counts_launches(options: dict[str, Any]) -> bool:
-    """Whether ncu is told to skip or limit launches by their count."""
-    return "launch_skip" in options or "launch_count" in options
-
-
-def ncu_clock(options: dict[str, Any]) -> str:
-    """Describes ncu as a timer, with the options that change its readings."""
-    clocks = options.get("clock_control", "none")
-    program = marks.show_marks(options.get("ncu", "ncu"))
-    return f"{program} (cache_control: {options['cache_control']}, clock_control: {clocks})"
 
 
 def _check_options(check: Check, on_host: bool, where: KeyPath) -> dict[str, Any]:
@@ -154,7 +124,7 @@ def _profile_options(profile: Profile, is_only_a_timer: bool, fill: Placeholders
         "import_sources": profile.import_sources,
         "ncu": anchored(ncu) if ncu and "/" in ncu else ncu,
         "extra_args": profile.extra_args
-        and _checked_extra_args(fill.command(profile.extra_args, "profile", "extra_args"), (*where, "extra_args")),
+        and checked_extra_args(fill.command(profile.extra_args, "profile", "extra_args"), (*where, "extra_args")),
     }
     options: dict[str, Any] = {"metrics": metrics, "cache_control": profile.cache_control}
     options |= {name: value for name, value in optional.items() if value}
@@ -163,13 +133,6 @@ def _profile_options(profile: Profile, is_only_a_timer: bool, fill: Placeholders
     if profile.roofline not in (None, tuple(metrics) == ncu_metrics.DEFAULTS):
         options["roofline"] = profile.roofline
     return options
-
-
-def _checked_extra_args(words: tuple[str, ...], where: KeyPath) -> tuple[str, ...]:
-    for option in (word.partition("=")[0] if word.startswith("--") else word[:2] for word in words):
-        if (key := _KEY_OF_OPTION.get(option)) is not None:
-            raise ConfigError(where, f"kernelsweep sets {option} itself. " + (f"Use `{key}`." if key else "Remove it."))
-    return words
 
 
 def _log_options(settings: RunSettings, trace: Trace, fill: Placeholders, where: KeyPath) -> dict[str, Any]:

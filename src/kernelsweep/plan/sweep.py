@@ -9,17 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelsweep.backends.nvidia.cupti.tracer import tracer_build
 from kernelsweep.backends.nvidia.devices import visible_devices
-from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.config.load import DEFAULT_CONFIG, errors_located_in, load
 from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.garbage import gc_paused
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.host.git import current_commit
-from kernelsweep.plan.batches import Batcher, needs_tracer
-from kernelsweep.plan.cell import Cell, Selection
+from kernelsweep.plan.batches import Batcher
+from kernelsweep.plan.cell import Cell, Selection, explain_no_match
 from kernelsweep.plan.cell_plans import CellPlan, plan_cells
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.due import DueWork, Forced
@@ -27,7 +25,6 @@ from kernelsweep.plan.keys import WorkPlanner
 from kernelsweep.plan.machine import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
 from kernelsweep.plan.plan_file import manifest, records_in_use
-from kernelsweep.plan.selections import explain_no_match
 from kernelsweep.plan.view_checks import check_views
 from kernelsweep.provenance.read_changes import ReadChanges
 from kernelsweep.store import layout
@@ -94,10 +91,8 @@ def plan_sweep(
         check_views(config, cells, project)
     require_a_match(cells, forced.cells)
 
-    due_work, tracer = DueWork(cells, index, forced, machine, root, changes), None
-    if not machine.is_cluster and any(map(needs_tracer, due_work.due_runs())) and (cupti := find_cupti()):
-        due_work.require_build(tracer := tracer_build(cupti))
-    jobs = {job.batch: job for job in Batcher(due_work, tracer, machine).jobs()}
+    due_work = DueWork(cells, index, forced, machine, root, changes)
+    jobs = {job.batch: job for job in Batcher(due_work, machine).jobs()}
     commit = current_commit(root) if jobs else None
     for job in jobs.values():
         job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster

@@ -81,14 +81,24 @@ def refusing_writes(folder: str, except_in: str) -> dict[str, str]:
     return {f"{_ENV_PREFIX}READ_ONLY": f"{folder}/", f"{_ENV_PREFIX}WRITABLE": f"{except_in}/"}
 
 
-def accesses_in(log: Path) -> set[Access]:
-    return set(map(_parse_entry, set(_entries(log))))
+def open_log(log: Path) -> int:
+    """Prepares a log for the next process, and returns the offset at which that one's entries will start.
+
+    A short log is kept, since truncating a file takes a fifth as long as a trivial process does.
+    """
+    with open(log, "ab", buffering=0) as file:
+        return file.truncate(0) if file.tell() > _CHUNK_BYTES else file.tell()
 
 
-def _entries(log: Path) -> Iterator[bytes]:
+def accesses_in(log: Path, offset: int) -> set[Access]:
+    return set(map(_parse_entry, set(_entries(log, offset))))
+
+
+def _entries(log: Path, offset: int) -> Iterator[bytes]:
     rest = b""
     with log.open("rb", buffering=0) as file:
-        while chunk := file.read(min(_CHUNK_BYTES, os.fstat(file.fileno()).st_size)):
+        file.seek(offset)
+        while chunk := file.read(min(_CHUNK_BYTES, max(0, os.fstat(file.fileno()).st_size - offset))):
             *whole, rest = (rest + chunk).split(b"\0")
             yield from whole
 

@@ -1,25 +1,33 @@
-"""Finds the tools and hardware that a result depends on, and their versions.
+"""Finds the tools, headers and hardware that a result depends on, and their versions.
 
-Versions stay out of cache keys, since a laptop that only reads the results cannot see them. This module also asks a
-compiler whether it has a header, and nvcc for its kernels' resource usage.
+Versions stay out of cache keys, since a laptop that only reads the results cannot see them.
 """
 
 import os
 import platform
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from kernelsweep import harness
 from kernelsweep.backends.nvidia.devices import Device
-from kernelsweep.backends.nvidia.toolkit import find_cupti, find_ncu, find_nvcc, find_sanitizer
+from kernelsweep.backends.nvidia.toolkit import find_nvcc, tool_versions
 from kernelsweep.host.digests import digest_file
-from kernelsweep.host.packages import package_version
-from kernelsweep.host.process import output_of
+from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model.work import Run, Tool
 from kernelsweep.store.records import HARNESS_NAME
+
+# It does not import the package, since PyTorch takes seconds. A module's name works too: cupy, for cupy-cuda13x.
+_PACKAGE_QUERY = """
+import sys
+from importlib import metadata
+try:
+    print(metadata.version(sys.argv[1]))
+except metadata.PackageNotFoundError:
+    print(", ".join(sorted({f"{d} {metadata.version(d)}" for d in metadata.packages_distributions()[sys.argv[1]]})))
+"""
 
 CPU = Tool("cpu")
 HARNESS = Tool(HARNESS_NAME)
@@ -64,11 +72,11 @@ def version_of(tool: Tool) -> str | None:
         return harness.VERSION
     if tool.python:
         python = locate(Tool(interpreter_of(tool), tool.search_path))
-        return python and package_version(python, tool.name, tool.python_path)
+        return python and _package_version(python, tool.name, tool.python_path)
     if (path := locate(tool)) is None:
         return None
     # Only programs that are known to take --version are run. Any other is known by its content.
-    if (is_compiler(path) or is_python(path)) and (printed := _printed_version(path)):
+    if (is_compiler(path) or is_python(path)) and (printed := printed_version(path)):
         return printed
     return digest_file(path) if os.access(path, os.R_OK) else None
 
@@ -82,13 +90,7 @@ def measuring_versions(run: Run, devices: Sequence[Device]) -> dict[str, str]:
     versions = versions_of(run.tools)
     if run.gpu and devices:
         versions |= {"gpu": devices[0].name, "driver": devices[0].driver}
-    if run.uses_cupti and (cupti := find_cupti()):
-        versions["cupti"] = cupti.version
-    if run.stage == "profile" and (ncu := find_ncu(run.ncu)) and (printed := _printed_version(ncu)):
-        versions["ncu"] = printed
-    if "sanitizer" in run.options and (sanitizer := find_sanitizer()) and (printed := _printed_version(sanitizer)):
-        versions["compute-sanitizer"] = printed
-    return versions
+    return versions | tool_versions(run)
 
 
 @cache
@@ -96,13 +98,6 @@ def cpu_model() -> str:
     description = Path("/proc/cpuinfo").read_text() if os.path.exists("/proc/cpuinfo") else ""
     model = re.search(r"^(?:model name|CPU part)\s*: (.+)", description, re.MULTILINE)
     return model[1] if model else platform.machine()
-
-
-@cache
-def _printed_version(path: str) -> str | None:
-    lines = (output_of([path, "--version"]) or "").splitlines()
-    with_version = [line.strip() for line in lines if re.search(r"\d\.\d", line)]
-    return "; ".join(with_version or lines[:1]) or None
 
 
 @cache
@@ -115,6 +110,9 @@ def has_header(compiler: str, header: str, include_folders: tuple[str, ...]) -> 
     return output_of([compiler, *options, "-M", "-x", "c++", "-include", header, os.devnull]) is not None
 
 
-def with_verbose_ptxas(env: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which every nvcc, also one that make starts, prints registers and spills."""
-    return {**env, "NVCC_APPEND_FLAGS": f"{env.get('NVCC_APPEND_FLAGS', '')} -Xptxas -v".strip()}
+@cache
+def _package_version(python: str, name: str, python_path: str | None) -> str | None:
+    env = {**os.environ, **({"PYTHONPATH": python_path} if python_path else {})}
+    # In the project folder, a module of the user's could hide one of the standard library's.
+    finished = run_process([python, "-c", _PACKAGE_QUERY, name], timeout=60, cwd="/", env=env)
+    return None if finished.crash else finished.stdout.strip().rpartition("\n")[2] or None

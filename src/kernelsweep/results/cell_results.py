@@ -3,13 +3,13 @@
 A time is hidden if a failed build or check makes it unreliable.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kernelsweep.model.measures import SECONDARY
-from kernelsweep.model.stages import FAULTS, RUN_STAGES
+from kernelsweep.model.stages import FAULTS, RUN_STAGES, STAGES
 from kernelsweep.model.timers import TIMERS, Timer, source_stage
 from kernelsweep.results.latest import Result, Results
 from kernelsweep.store import layout
@@ -46,8 +46,8 @@ class CellResults:
         is_wrong = any(result.status == "wrong" for result in self.stages.values())
         self._valid = {} if is_wrong else {stage: r for stage, r in self.stages.items() if r.status == "ok"}
 
-    def first_stage_with(self, statuses: tuple[str, ...]) -> tuple[str, Result] | None:
-        return next(((stage, r) for stage, r in self.stages.items() if r.status in statuses), None)
+    def first_stage_with(self, statuses: tuple[str, ...], among: Container[str] = STAGES) -> tuple[str, Result] | None:
+        return next(((stage, r) for stage, r in self.stages.items() if r.status in statuses and stage in among), None)
 
     def measured(self, stage: str) -> Result | None:
         """The stage's result if it is ok, or None. A kernel that gave a wrong answer in any stage has none."""
@@ -62,7 +62,9 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
             own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
             baseline = cells[versus["row"]].measured("timing")
             # The cell may since have been timed alone, under another compiler or driver.
-            is_usable = own and baseline and comparison and not any_differs(comparison.set_up.tools, own.set_up.tools)
+            is_usable = (
+                own and baseline and comparison and not any_differs(comparison.provenance.tools, own.provenance.tools)
+            )
             cell.comparisons.append(comparison if is_usable else None)
             is_unpaired = own and baseline and _compares_without_blocks(TIMERS[cell.entry["timer"]], own, baseline)
             cell.unpaired_baselines.append(baseline if is_unpaired else None)
@@ -76,7 +78,7 @@ def is_kernel_missing(entry: dict[str, Any]) -> bool:
 
 def _compares_without_blocks(timer: Timer, own: Result, baseline: Result) -> bool:
     """Whether the timer has no blocks, and both results have the same versions. They may come from two machines."""
-    mine, theirs = own.set_up.tools, baseline.set_up.tools
+    mine, theirs = own.provenance.tools, baseline.provenance.tools
     return not timer.gives_verdicts and all(mine.get(name) == theirs.get(name) for name in timer.tools)
 
 

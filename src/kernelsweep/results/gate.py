@@ -72,9 +72,9 @@ def _skipped_stages(cells: Sequence[CellResults]) -> Iterator[str]:
     """
     counts = Counter[tuple[str, str | None]]()
     for cell in cells:
-        skipped = [stage for stage, result in cell.stages.items() if stage in RUN_STAGES and result.status == "skipped"]
+        skipped = cell.first_stage_with(("skipped",), among=RUN_STAGES)
         if skipped and not cell.first_stage_with(PROBLEM_STATUSES) and not is_kernel_missing(cell.entry):
-            counts[skipped[0], cell.stages[skipped[0]].reason] += 1
+            counts[skipped[0], skipped[1].reason] += 1
     for (stage, reason), count in counts.most_common():
         why = _OUT_OF_DATE if reason == NOT_MEASURED else reason
         yield f"no {stage} for {count:,} cell{'s' * (count != 1)}: {why}"

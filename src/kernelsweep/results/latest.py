@@ -41,7 +41,7 @@ class Result:
     metrics: dict[str, Any] = field(default_factory=dict)
     blocks_as_json: str = "{}"
     secondary_as_json: str = "{}"
-    set_up: Provenance = Provenance()
+    provenance: Provenance = Provenance()
     batch: str = ""
 
     @property
@@ -86,13 +86,13 @@ def _records(root: Path, batch: str, signature: str, for_details: bool) -> pa.Ta
 
 
 def _results_in(records: pa.Table, batch: str) -> Iterator[Result]:
-    *plain, metrics, blocks, secondary, set_ups = (records[name].to_pylist() for name in RECORD_COLUMNS)
+    *plain, metrics, blocks, secondary, provenances = (records[name].to_pylist() for name in RECORD_COLUMNS)
     decoded = json.loads(f"[{','.join(metrics)}]")
-    return map(Result, *plain, decoded, blocks, secondary, map(_set_up, set_ups), repeat(batch))
+    return map(Result, *plain, decoded, blocks, secondary, map(_provenance, provenances), repeat(batch))
 
 
 @cache
-def _set_up(text: str) -> Provenance:
+def _provenance(text: str) -> Provenance:
     return Provenance(*json.loads(text))
 
 

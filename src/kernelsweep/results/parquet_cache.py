@@ -19,7 +19,7 @@ from kernelsweep.store.records import RawFile
 # In the order of a Result's fields. The last four are JSON.
 RECORD_COLUMNS = {
     **{"status": TEXT, "reason": TEXT, "key": TEXT, "created_ns": INTEGER, "log": TEXT},
-    **{"first_row": INTEGER, "rows": INTEGER, "metrics": TEXT, "blocks": TEXT, "secondary": TEXT, "set_up": TEXT},
+    **{"first_row": INTEGER, "rows": INTEGER, "metrics": TEXT, "blocks": TEXT, "secondary": TEXT, "provenance": TEXT},
 }
 DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
     "timing": {"arm": TEXT, "case": TEXT, "block": INTEGER, "position": INTEGER, "seed": INTEGER}
@@ -99,7 +99,7 @@ def reduced_records(raw: RawFile, batch: str) -> Iterator[tuple[Row, Reduced]]:
         }
         row |= {"metrics": json.dumps(reduced.metrics), "blocks": json.dumps(record.blocks)}
         row |= {"secondary": json.dumps(record.secondary)}
-        row |= {"set_up": json.dumps([record.tools, record.origin])}
+        row |= {"provenance": json.dumps([record.tools, record.origin])}
         yield {**row, "key": record.key, "created_ns": record.created_ns}, reduced
 
 

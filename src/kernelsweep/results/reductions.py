@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from kernelsweep.backends.nvidia.ncu.call_metrics import call_metrics, launch_rows
-from kernelsweep.backends.nvidia.ptxas import RESOURCES
+from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.model.measures import SECONDARY, Measure
 from kernelsweep.readers.batch_lines import WARNING_FIELDS
 from kernelsweep.results.arrow_types import without_surrogates

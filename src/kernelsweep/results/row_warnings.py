@@ -58,13 +58,13 @@ def warn_of_mixed_machines(cells: Sequence[CellResults]) -> None:
 
     Their metrics cannot be compared.
     """
-    measured, set_ups = defaultdict(list), defaultdict[str, set[Provenance]](set)
+    measured, provenances = defaultdict(list), defaultdict[str, set[Provenance]](set)
     for cell in cells:
         label = cell.entry["columns"]["gpu"]
         if results := [*filter(None, (*map(cell.measured, ("timing", *COLUMN_STAGES)), *cell.comparisons))]:
             measured[label].append(cell)
-            set_ups[label].update([result.set_up for result in results])
-    for label, distinct in set_ups.items():
+            provenances[label].update([result.provenance for result in results])
+    for label, distinct in provenances.items():
         values = {
             name: sorted({each.origin[name] for each in distinct if name in each.origin})
             for name in _MACHINE_PROPERTIES

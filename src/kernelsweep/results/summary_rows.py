@@ -125,10 +125,11 @@ def overall_status(cell: CellResults) -> Row:
         stage, result = problem
         log = {"log": log_path(stage, result), "log_end": log_end(result)}
         return {"status": result.status, "reason": f"{stage}: {result.reason}", **log}
-    skipped = [(stage, result.reason) for stage, result in cell.stages.items() if result.status == "skipped"]
+    skipped = cell.first_stage_with(("skipped",))
     if any(result.status == "ok" for stage, result in cell.stages.items() if stage != "build"):
-        return {"status": "ok", "reason": f"{skipped[0][0]} skipped: {skipped[0][1]}" if skipped else None}
-    return {"status": "skipped", "reason": skipped[0][1] if skipped else "no stage that runs the kernel was asked for"}
+        return {"status": "ok", "reason": f"{skipped[0]} skipped: {skipped[1].reason}" if skipped else None}
+    reason = skipped[1].reason if skipped else "no stage that runs the kernel was asked for"
+    return {"status": "skipped", "reason": reason}
 
 
 def _provenance(cell: CellResults) -> Row:
@@ -137,14 +138,14 @@ def _provenance(cell: CellResults) -> Row:
     stored = [result for result in (*cell.comparisons[:1], *stages) if result and result.created_ns]
     if not stored:
         return {}
-    row = _set_up_columns(cell.entry["commit"], *[result.set_up for result in stored])
+    row = _provenance_columns(cell.entry["commit"], *[result.provenance for result in stored])
     return {**row, "measured_at": stored[0].created_ns // 10**9 * 1000}
 
 
 @cache
-def _set_up_columns(revision: str | None, *set_ups: Provenance) -> Row:
-    tools = {name: version for set_up in reversed(set_ups) for name, version in set_up.tools.items()}
-    row: Row = {n: set_ups[0].origin.get(n) for n in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")}
+def _provenance_columns(revision: str | None, *provenances: Provenance) -> Row:
+    tools = {name: version for provenance in reversed(provenances) for name, version in provenance.tools.items()}
+    row: Row = {n: provenances[0].origin.get(n) for n in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")}
     row["commit"] = (revision or "")[:12] or row["commit"]
     row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": tools.pop("cupti", None)}
     others = {name: version for name, version in tools.items() if name not in ("gpu", "driver", "cpu")}

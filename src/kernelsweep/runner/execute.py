@@ -9,10 +9,10 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
+from kernelsweep.backends.instrument import Instrument, InstrumentFactory
+from kernelsweep.host.outcome import MachineFault, Outcome
 from kernelsweep.model.work import Run, group_by_process
-from kernelsweep.runner.instrument import Instrument, InstrumentFactory
 from kernelsweep.runner.launch import Attempt, PartialResultsCallback, launch
-from kernelsweep.runner.outcome import MachineFault, Outcome
 from kernelsweep.runner.workspace import Workspace
 from kernelsweep.store.jobs import CELLS_PER_PROCESS
 

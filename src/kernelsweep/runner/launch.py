@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.backends.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
+from kernelsweep.host.outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
 from kernelsweep.model import marks
 from kernelsweep.model.work import Run
@@ -17,8 +19,6 @@ from kernelsweep.provenance.versions import HARNESS
 from kernelsweep.readers.batch_lines import Report, measurement_details, output_by_cell, read_reports
 from kernelsweep.runner import working_folder
 from kernelsweep.runner.gpu_watch import monitor_gpu
-from kernelsweep.runner.instrument import Instrument, InstrumentFactory, cell_id
-from kernelsweep.runner.outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.runner.workspace import Workspace
 
 _SEVERAL_STARTS = "the prefix starts {} several times, and their logs overwrite each other. Move the launcher to `run`"

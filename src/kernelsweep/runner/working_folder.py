@@ -17,8 +17,7 @@ from kernelsweep.model import marks
 from kernelsweep.model.work import Build, Files, Run
 from kernelsweep.provenance.observer import Access
 from kernelsweep.provenance.versions import is_python
-from kernelsweep.runner.private_copy import is_build_product, is_from_project, prepare_to_run
-from kernelsweep.runner.project_copy import CopyAccesses
+from kernelsweep.runner.build_copies import CopyAccesses, is_build_product, is_from_project, prepare_to_run
 from kernelsweep.runner.workspace import Workspace
 from kernelsweep.store.builds import BuildFolder
 

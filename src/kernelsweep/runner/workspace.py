@@ -1,8 +1,4 @@
-"""A worker's view of its job: the GPUs, the builds, what may run, and where results go.
-
-`Workspace` is what every stage is given. It draws on the rest of this module: what is already known about the host, a
-program's {cache} folder, and the CUPTI tracer that the job injects.
-"""
+"""A worker's view of its job: the GPUs, the builds, the {cache} and {scratch} folders, and where results go."""
 
 import json
 import os
@@ -10,26 +6,24 @@ import shutil
 import socket
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 
 from kernelsweep import __version__
-from kernelsweep.backends.nvidia.cupti.tracer import tracer_build
+from kernelsweep.backends.instrument import SCRATCH, HostCache
 from kernelsweep.backends.nvidia.devices import Device
-from kernelsweep.backends.nvidia.toolkit import NO_CUPTI, find_cupti
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.host.process import run_process
+from kernelsweep.host.outcome import Outcome
 from kernelsweep.model import marks
 from kernelsweep.model.work import Build, Cache, Data, Files, Run
 from kernelsweep.provenance.observer import READ, Access, signature_of
 from kernelsweep.provenance.read_changes import digest_if_exists
 from kernelsweep.provenance.versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.readers.references import CODE
-from kernelsweep.runner.instrument import TemporaryFolders
-from kernelsweep.runner.outcome import MachineFault, Outcome, with_error_line
 from kernelsweep.runner.reads.observed_reads import ObservedReads, Work
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
@@ -37,24 +31,8 @@ from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import RecordHeader, record_headers
 from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Journal
-from kernelsweep.store.locks import exclusively
 from kernelsweep.store.progress import ProgressWriter
 from kernelsweep.store.records import RawFile, Record, encode, joint_versions
-
-
-class HostCache:
-    """What a sweep's jobs have found out about this host, so that no other job starts a process to find it again."""
-
-    def __init__(self, root: Path) -> None:
-        # Emptied when a sweep starts, so a machine that was repaired is tried again.
-        self._folder = root / layout.JOBS / "findings" / socket.gethostname()
-
-    def note(self, value: str, *subject: object) -> None:
-        write_atomically(self._folder / digest_value(subject), value.encode(errors="replace"))
-
-    def lookup(self, *subject: object) -> str | None:
-        path = self._folder / digest_value(subject)
-        return path.read_text("utf-8") if path.exists() else None
 
 
 class ProgramCache:
@@ -134,6 +112,9 @@ class Workspace:
     def devices_of(self, run: Run) -> list[Device]:
         return self._devices[: run.gpu_count]
 
+    def gpu_uuids(self, run: Run) -> list[str]:
+        return [device.uuid for device in self.devices_of(run)]
+
     def _folder_of(self, build: Build) -> BuildFolder:
         return BuildFolder(self.root, build.key)
 
@@ -149,9 +130,6 @@ class Workspace:
     def cache_of(self, run: Run) -> ProgramCache | None:
         gpu = "".join(device.name for device in self.devices_of(run)[:1])
         return ProgramCache(self.root, run.cache, gpu, self._digests) if run.cache else None
-
-    def tracer_library(self) -> Path:
-        return tracer_for_this_node(self.root) if self.job.is_remote else planned_tracer(self.root, self.job.tracer)
 
     def may_run(self, run: Run) -> bool:
         """Whether the run's builds and check succeeded and its files are unchanged.
@@ -260,38 +238,36 @@ class Workspace:
         (self.root / layout.done_file(self.job.batch)).touch()
 
 
-def planned_tracer(root: Path, build: Build | None) -> Path:
-    """The CUPTI tracer's library, as this sweep's build stage made it."""
-    if not build or BuildFolder(root, build.key).built_with() is None:
-        raise MachineFault("the CUPTI tracer did not build here. See results/logs/build/")
-    return BuildFolder(root, build.key).out
-
-
-def tracer_for_this_node(root: Path) -> Path:
-    """The CUPTI tracer's library, built on this node. A cluster's login node may have no CUPTI, or another version."""
-    if isinstance(built := _build_tracer_here(root), str):
-        raise MachineFault(f"on {os.uname().nodename}, {built}")
-    return built
-
-
-@cache
-def _build_tracer_here(root: Path) -> Path | str:
-    """The tracer's library, or the reason why it cannot be built."""
-    if not (cupti := find_cupti()):
-        return NO_CUPTI
-    build = tracer_build(cupti)
-    folder = BuildFolder(root, build.key)
-    folder.path.parent.mkdir(parents=True, exist_ok=True)
-    with exclusively(folder.path.with_suffix(".lock")):
-        if not folder.is_intact():
-            folder.clear()
-            command = [marks.fill_marks(word, {marks.OUT: str(folder.out)}) for word in build.commands[0]]
-            if (finished := run_process(command, timeout=build.timeout)).crash:
-                return with_error_line(f"the CUPTI tracer did not build: {finished.crash}", finished)
-            folder.mark_built({}, makes_out=True)
-    return folder.out
-
-
 def _latest_statuses(records: Iterable[RecordHeader]) -> dict[str, str]:
     """Each key's status, from records in the order of their writing."""
     return {record.key: record.status for record in records}
+
+
+class TemporaryFolders:
+    """A pool of temporary folders, one for each process, each with an empty `scratch` in it."""
+
+    def __init__(self, parent: Path) -> None:
+        self._parent = parent
+        self._numbers = count()
+        # Making and removing two folders takes half as long as a trivial process does.
+        self._reusable: list[Path] = []
+
+    @contextmanager
+    def acquire(self) -> Iterator[Path]:
+        if self._reusable:
+            folder = self._reusable.pop()
+        else:
+            ((folder := self._parent / str(next(self._numbers))) / SCRATCH).mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            if _is_unused(folder):
+                self._reusable.append(folder)
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_unused(folder: Path) -> bool:
+    with suppress(OSError):
+        return os.listdir(folder) == [SCRATCH] and not os.listdir(f"{folder}/{SCRATCH}")
+    return False

@@ -1,7 +1,6 @@
-"""The build stage: builds programs, the CUPTI tracer and generated datasets."""
+"""The build stage: builds programs and generated datasets."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -9,28 +8,24 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import replace
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.ptxas import read_resources
+from kernelsweep.backends.instrument import SCRATCH
+from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.host.digests import digest_value
+from kernelsweep.host.outcome import describe, judge
 from kernelsweep.host.process import run_process
 from kernelsweep.model import marks
 from kernelsweep.model.work import Build, Patterns
 from kernelsweep.provenance import observer
-from kernelsweep.provenance.versions import versions_of, with_verbose_ptxas
+from kernelsweep.provenance.versions import versions_of
 from kernelsweep.readers.matrix_shapes import matrix_shape
-from kernelsweep.runner.instrument import SCRATCH
-from kernelsweep.runner.outcome import describe, judge
-from kernelsweep.runner.private_copy import copy_sources
-from kernelsweep.runner.project_copy import CopyAccesses, ProjectCopy
+from kernelsweep.runner.build_copies import CopyAccesses, ProjectCopy, copy_sources
 from kernelsweep.runner.reads.observed_reads import ReadRecorder
 from kernelsweep.runner.workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
 from kernelsweep.store.records import Record
-
-# nvcc hands each source's real path to a shell between double quotes, which would expand these, and run a `$(...)`.
-_SHELL_EXPANDED = re.compile(r"[$`]")
 
 
 def work(workspace: Workspace) -> None:
@@ -183,7 +178,7 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
 
 def _needs_shell_safe_copy(build: Build, paths: dict[str, str]) -> bool:
     uses_nvcc = any(os.path.basename(tool.name) == "nvcc" for tool in build.tools)
-    return uses_nvcc and bool(_SHELL_EXPANDED.search(paths[marks.ROOT] + paths[marks.HARNESS]))
+    return uses_nvcc and bool(SHELL_EXPANDED.search(paths[marks.ROOT] + paths[marks.HARNESS]))
 
 
 @contextmanager
@@ -200,7 +195,7 @@ def _shell_safe_copy(
     safe_root, renamed = staged.copy_of("/"), []
     for name in root.parts[1:]:
         renamed.append(original := safe_root / name)
-        safe_root = original.rename(original.with_name(_SHELL_EXPANDED.sub("_", name)))
+        safe_root = original.rename(original.with_name(SHELL_EXPANDED.sub("_", name)))
     # Links will do for what nvcc does not compile.
     links = {
         mark: temporary / mark.strip("\0") / Path(paths[mark]).name
@@ -212,5 +207,5 @@ def _shell_safe_copy(
     safe = links | {marks.ROOT: safe_root, marks.OUT: staged.out}
     yield (safe_root / os.path.relpath(cwd, root)).resolve(), paths | {mark: str(path) for mark, path in safe.items()}
     for original in reversed(renamed):
-        original.with_name(_SHELL_EXPANDED.sub("_", original.name)).rename(original)
+        original.with_name(SHELL_EXPANDED.sub("_", original.name)).rename(original)
     shutil.copytree(staged.path, folder.path, symlinks=True, dirs_exist_ok=True)

@@ -1,6 +1,6 @@
 """The timers, which take a process's samples: nanoseconds for one call, by case.
 
-The CUPTI timer is in `trace.py`, and `model/timers.py` lists them all.
+The CUPTI timer is in `backends/nvidia/cupti/instruments.py`, and `model/timers.py` lists them all.
 """
 
 import re
@@ -11,41 +11,26 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from kernelsweep.backends.instrument import Instrument, with_secondary_measures
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.host.outcome import NothingSupported
 from kernelsweep.host.process import OUTPUT_LIMIT_BYTES, Finished
-from kernelsweep.model.measures import LATENCY, SECONDARY, TIME
+from kernelsweep.model.measures import LATENCY, TIME
 from kernelsweep.model.timers import TIMERS
-from kernelsweep.model.work import Run, covers_the_process, is_read_from_output
+from kernelsweep.model.work import Run, is_read_from_output
 from kernelsweep.readers.batch_lines import Report, samples_in
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timing_formats import read_format
 from kernelsweep.readers.timings import NoTiming, Timings, read_samples, valid_time
-from kernelsweep.runner.instrument import Instrument
-from kernelsweep.runner.outcome import NothingSupported
 from kernelsweep.runner.workspace import Workspace
 from kernelsweep.stats.calls import after_warm_up
 
 
 def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instrument:
     # Imported by name, so that no other timer waits for the CUPTI timer's numpy to load.
-    make = resolve_name(f"kernelsweep.stages.{TIMERS[runs[0].options['timer']].instrument}")
+    make = resolve_name(f"kernelsweep.{TIMERS[runs[0].options['timer']].instrument}")
     instrument: Instrument = make(workspace, runs, folder)
     return instrument
-
-
-def with_secondary_measures(evidence: dict[str, Any], run: Run, report: Report) -> dict[str, Any]:
-    """Adds what a batch program reports beside its time, under any timer. One list cannot stand for several cases."""
-    if evidence["samples"].keys() != {""}:
-        return evidence
-    reported = {m.columns.value: samples for m in SECONDARY if (samples := samples_in(report, m.columns.value))}
-    # For these timers, the region describes what they read and not the program's calls.
-    if covers_the_process(run.options):
-        return evidence | reported
-    for field, samples in reported.items():
-        # `skip` counts the timed calls. A harness on a GPU measures latency in calls of its own.
-        skip = run.region.skip if len(samples) == run.region.skip + len(evidence["samples"][""]) else 0
-        reported[field] = [sample / run.region.calls for sample in samples[skip:]]
-    return evidence | reported
 
 
 class HostTimer(Instrument):

@@ -11,11 +11,11 @@ from dataclasses import replace
 from functools import partial
 
 from kernelsweep.host.digests import digest_value
+from kernelsweep.host.outcome import Outcome
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.model.work import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
 from kernelsweep.runner.blocks import Arm, BlockLayout, Pair, Slot
 from kernelsweep.runner.execute import execute
-from kernelsweep.runner.outcome import Outcome
 from kernelsweep.runner.workspace import Workspace
 from kernelsweep.stages.identical_arms import are_identical
 from kernelsweep.stages.timers import make_timer

@@ -83,7 +83,6 @@ class Job:
     runs: list[Run] = field(default_factory=list)
     timing_groups: list[TimingGroup] = field(default_factory=list)
     gpu: GpuModel | None = None
-    tracer: Build | None = None
     # For a run's key, the checks still to be made, of which one must pass.
     gates: dict[str, set[str]] = field(default_factory=dict)
     # For a run's key: the key of its cell's check, and under ncu or the sanitizer, of the stage whose reads it reuses.

@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.host.process import run_process
+from kernelsweep.host.process import printed_version, run_process
+from kernelsweep.model.work import Run
 
 NO_CUPTI = "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
 
@@ -53,6 +54,27 @@ def find_cupti() -> Cupti | None:
                 library = min(libraries, key=lambda each: len(each.name))
                 return Cupti((header.parent, *_cuda_headers(root)), library, version[1] if version else "?")
     return None
+
+
+def why_tool_is_missing(run: Run) -> str | None:
+    """Why the toolkit on this machine cannot measure the run, or None if it can."""
+    if run.stage == "profile" and not find_ncu(run.ncu):
+        return f"{run.ncu or 'ncu'} is not installed, or not on PATH"
+    if "sanitizer" in run.options and not find_sanitizer():
+        return "compute-sanitizer is not installed, or not on PATH"
+    return NO_CUPTI if run.uses_cupti and not find_cupti() else None
+
+
+def tool_versions(run: Run) -> dict[str, str]:
+    """The versions of the toolkit's parts that measure the run."""
+    versions = {}
+    if run.uses_cupti and (cupti := find_cupti()):
+        versions["cupti"] = cupti.version
+    if run.stage == "profile" and (ncu := find_ncu(run.ncu)) and (printed := printed_version(ncu)):
+        versions["ncu"] = printed
+    if "sanitizer" in run.options and (sanitizer := find_sanitizer()) and (printed := printed_version(sanitizer)):
+        versions["compute-sanitizer"] = printed
+    return versions
 
 
 def with_nvcc(env: Mapping[str, str]) -> dict[str, str]:

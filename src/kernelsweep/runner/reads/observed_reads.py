@@ -30,7 +30,7 @@ class ReadRecorder:
         self._log, self._temporary = log, temporary
         self._started: set[Access] = set()
         self.unobserved: dict[str, str] = {}
-        os.close(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        self._offset = observer.open_log(log)
 
     def env_for(self, program: str, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
         """The environment for a command, with the observer preloaded if the command can be observed."""
@@ -49,7 +49,7 @@ class ReadRecorder:
 
     def accesses(self) -> set[Access]:
         """The file accesses logged so far."""
-        return observer.accesses_in(self._log) | self._started
+        return observer.accesses_in(self._log, self._offset) | self._started
 
 
 class ObservedReads:

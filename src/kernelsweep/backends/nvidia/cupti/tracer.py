@@ -1,23 +1,34 @@
 """Builds the tracer, a CUPTI injection library, and attaches it to an unmodified program."""
 
+import os
+from functools import cache
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.toolkit import Cupti
+from kernelsweep.backends.nvidia.toolkit import NO_CUPTI, Cupti, find_cupti
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.host.digests import digest_file, digest_value
-from kernelsweep.model import marks
-from kernelsweep.model.work import Build, Files
+from kernelsweep.host.outcome import MachineFault, with_error_line
+from kernelsweep.host.process import run_process
+from kernelsweep.store.builds import BuildFolder
+from kernelsweep.store.locks import exclusively
 
 _TIMEOUT_SECONDS = 1800
 
 
-def tracer_build(cupti: Cupti) -> Build:
-    """The build of the tracer against this machine's toolkit."""
-    digests = {path: digest_file(path) for path in sorted(map(str, TRACER_SOURCE.parent.glob("*pp")))}
-    files = Files(digests, digest_value([*digests.values()]))
-    key = digest_value(["tracer", str(cupti.library), cupti.version, files.digest])
-    command = compile_command(cupti, str(TRACER_SOURCE), marks.OUT)
-    return Build(key, "the CUPTI tracer", (command,), files, _TIMEOUT_SECONDS)
+def tracer_library(root: Path) -> Path:
+    """The tracer's library, which the first job that needs it builds. Raises MachineFault if that fails.
+
+    It is built where it runs, since a cluster's login node may have no CUPTI, or another version.
+    """
+    if isinstance(built := _build(root), str):
+        raise MachineFault(f"on {os.uname().nodename}, {built}")
+    return built
+
+
+def tracer_key(cupti: Cupti) -> str:
+    """The name of the build folder of the tracer for this CUPTI."""
+    digests = [digest_file(path) for path in sorted(map(str, TRACER_SOURCE.parent.glob("*pp")))]
+    return digest_value(["tracer", str(cupti.library), cupti.version, digest_value(digests)])
 
 
 def compile_command(cupti: Cupti, source: str, out: str) -> tuple[str, ...]:
@@ -37,3 +48,20 @@ def tracing_env(library: Path, folder: Path, watches_unified_memory: bool) -> di
         "KERNELSWEEP_TRACE_FOLDER": str(folder),
         **({"KERNELSWEEP_TRACE_UNIFIED": "1"} if watches_unified_memory else {}),
     }
+
+
+@cache
+def _build(root: Path) -> Path | str:
+    """The tracer's library, or the reason why it cannot be built."""
+    if not (cupti := find_cupti()):
+        return NO_CUPTI
+    folder = BuildFolder(root, tracer_key(cupti))
+    folder.path.parent.mkdir(parents=True, exist_ok=True)
+    with exclusively(folder.path.with_suffix(".lock")):
+        if not folder.is_intact():
+            folder.clear()
+            command = compile_command(cupti, str(TRACER_SOURCE), str(folder.out))
+            if (finished := run_process(command, timeout=_TIMEOUT_SECONDS)).crash:
+                return with_error_line(f"the CUPTI tracer did not build: {finished.crash}", finished)
+            folder.mark_built({}, makes_out=True)
+    return folder.out

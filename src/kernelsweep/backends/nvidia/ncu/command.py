@@ -1,4 +1,4 @@
-"""Runs Nsight Compute: builds its command line, imports its reports, lists its names and checks its lock."""
+"""Runs Nsight Compute: checks its options, builds its command line, imports its reports and checks its lock."""
 
 import csv
 import fcntl
@@ -15,12 +15,32 @@ import psutil
 
 from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.output import error_lines
-from kernelsweep.errors import UnusableOutput
+from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
 from kernelsweep.host.process import output_of, run_process
+from kernelsweep.model import marks
 from kernelsweep.model.work import Region
 
 _AS_CSV = ("--config-file", "off", "--csv", "--print-units", "base")
 _RANGE_SCOPE = "--nvtx-push-pop-scope"
+
+# ncu options that `extra_args` may not set, since they would silently change what a metric means. They are listed by
+# the config key to use instead, or under "" if there is none.
+_RESERVED_OPTIONS = {
+    "metrics": ("--metrics",),
+    "set": ("--set",),
+    "sections": ("--section",),
+    "launch_skip": ("--launch-skip", "-s", "--launch-skip-before-match"),
+    "launch_count": ("--launch-count", "-c"),
+    "cache_control": ("--cache-control",),
+    "clock_control": ("--clock-control",),
+    "replay": ("--replay-mode",),
+    "children": ("--target-processes",),
+    "keep_report": ("--export", "-o"),
+    "import_sources": ("--import-source",),
+    "region": ("--kernel-name", "-k", "--nvtx-include", "--profile-from-start"),
+    "": ("--csv", "--page", "--print-units", "--print-summary", "--log-file", "--import", "-i", "--config-file"),
+}
+_KEY_OF_OPTION = {option: key for key, options in _RESERVED_OPTIONS.items() for option in options}
 
 
 def wants_roofline(options: Mapping[str, Any]) -> bool:
@@ -29,6 +49,26 @@ def wants_roofline(options: Mapping[str, Any]) -> bool:
 
 def has_sections(options: Mapping[str, Any]) -> bool:
     return "set" in options or "sections" in options
+
+
+def counts_launches(options: dict[str, Any]) -> bool:
+    """Whether ncu is told to skip or limit launches by their count."""
+    return "launch_skip" in options or "launch_count" in options
+
+
+def ncu_clock(options: dict[str, Any]) -> str:
+    """Describes ncu as a timer, with the options that change its readings."""
+    clocks = options.get("clock_control", "none")
+    program = marks.show_marks(options.get("ncu", "ncu"))
+    return f"{program} (cache_control: {options['cache_control']}, clock_control: {clocks})"
+
+
+def checked_extra_args(words: tuple[str, ...], where: KeyPath) -> tuple[str, ...]:
+    """The words of `profile.extra_args`. Raises ConfigError for an option that kernelsweep sets itself."""
+    for option in (word.partition("=")[0] if word.startswith("--") else word[:2] for word in words):
+        if (key := _KEY_OF_OPTION.get(option)) is not None:
+            raise ConfigError(where, f"kernelsweep sets {option} itself. " + (f"Use `{key}`." if key else "Remove it."))
+    return words
 
 
 def command_line(

@@ -1,9 +1,11 @@
 """Turns a process's exit code and output into a status, a reason and a log."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kernelsweep.errors import CheckFailed
 from kernelsweep.host.process import Finished
 from kernelsweep.model.work import Patterns
 
@@ -81,3 +83,14 @@ def _first_match(patterns: tuple[str, ...], finished: Finished) -> str | None:
                 start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 100)
                 return text[start : start + 300].split("\n")[0].strip() or f"/{pattern}/"
     return None
+
+
+def require_success(what: str, finished: Finished, remedies: Mapping[str, str]) -> None:
+    """Raises `CheckFailed` if the process failed, with the remedy of the first pattern found in its output.
+
+    The last pattern should be empty, so that one always matches.
+    """
+    if finished.crash:
+        output = finished.stdout + finished.stderr
+        remedy = next(remedy for pattern, remedy in remedies.items() if re.search(pattern, output))
+        raise CheckFailed(with_error_line(f"{what} {finished.crash}", finished), remedy)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from kernelsweep.backends.instrument import HostCache
 from kernelsweep.backends.nvidia.ncu import command as ncu
 from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.command import has_sections, wants_roofline
 from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.errors import UnusableOutput, suggestion
-from kernelsweep.runner.workspace import HostCache
 
 _listed_names = cache(ncu.listed_names)
 

@@ -1,19 +1,31 @@
-"""`kernelsweep doctor` runs its checks in order, and prints each result, with a remedy if it failed.
+"""`kernelsweep doctor` tests each tool in the way that the stages use it, and prints a remedy where one fails.
 
 It needs no project, and leaves no file behind.
 """
 
+import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
+from kernelsweep.backends.nvidia import doctor
 from kernelsweep.backends.nvidia.devices import reserve, visible_devices
-from kernelsweep.cli.doctor import host_checks
-from kernelsweep.cli.doctor.host_checks import CheckFailed
+from kernelsweep.errors import CheckFailed
 from kernelsweep.grouping import grouped
+from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.host.outcome import require_success
 
 _GPU_CHECKS = ("launch", "counters", "trace")
+
+# Each required package's module. A sweep imports some only after GPU time has been spent.
+MODULES = {
+    **{name: name for name in ("jinja2", "matplotlib", "numpy", "pandas", "psutil", "pyarrow", "pydantic")},
+    **{name: name for name in ("rich", "seaborn", "snakemake")},
+    **{"nvidia-ml-py": "pynvml", "pyelftools": "elftools", "pyyaml": "yaml"},
+}
+_INSTALL_COMPILER = "Install g++ 9 or newer, so that `c++` is on PATH"
 
 
 def run_doctor(emit: Callable[[str], None]) -> bool:
@@ -21,12 +33,12 @@ def run_doctor(emit: Callable[[str], None]) -> bool:
     checklist = _Checklist(emit)
     with tempfile.TemporaryDirectory(prefix="kernelsweep-doctor-") as name:
         folder = Path(name)
-        checklist.run("packages", host_checks.packages)
-        checklist.run("c++", partial(host_checks.host_compiler, folder))
-        checklist.run("driver", host_checks.driver, "packages")
-        checklist.run("nvcc", partial(host_checks.cuda_compiler, folder), "packages", "c++")
-        checklist.run("CUPTI", partial(host_checks.tracer, folder), "c++")
-        checklist.run("ncu", host_checks.profiler)
+        checklist.run("packages", packages)
+        checklist.run("c++", partial(host_compiler, folder))
+        checklist.run("driver", doctor.driver, "packages")
+        checklist.run("nvcc", partial(doctor.cuda_compiler, folder), "packages", "c++")
+        checklist.run("CUPTI", partial(doctor.tracer, folder), "c++")
+        checklist.run("ncu", doctor.profiler)
         if checklist.works("driver"):
             _check_each_gpu_model(checklist, folder, emit)
         else:
@@ -67,11 +79,25 @@ class _Checklist:
 
 
 def _check_each_gpu_model(checklist: _Checklist, folder: Path, emit: Callable[[str], None]) -> None:
-    # Imported late: it needs numpy, which may be the missing package.
-    from kernelsweep.cli.doctor import gpu_checks
-
     for model, devices in grouped(visible_devices(), lambda device: device.name).items():
         with reserve(devices, 1, on_wait=partial(emit, f"waiting for a sweep's job to leave the {model}")) as (device,):
-            checklist.run("launch", partial(gpu_checks.launch, folder, device), "nvcc")
-            checklist.run("counters", partial(gpu_checks.counters, folder, device), "launch", "ncu")
-            checklist.run("trace", partial(gpu_checks.trace, folder, device), "launch", "CUPTI")
+            checklist.run("launch", partial(doctor.launch, folder, device), "nvcc")
+            checklist.run("counters", partial(doctor.counters, folder, device), "launch", "ncu")
+            checklist.run("trace", partial(doctor.trace, folder, device), "launch", "CUPTI")
+
+
+def packages() -> str:
+    if missing := [package for package, module in MODULES.items() if not find_spec(module)]:
+        raise CheckFailed(f"this Python lacks {', '.join(missing)}", f"pip install {' '.join(missing)}")
+    return "all are installed"
+
+
+def host_compiler(folder: Path) -> str:
+    if not (compiler := shutil.which("c++")):
+        raise CheckFailed("c++ is not on PATH", _INSTALL_COMPILER)
+    (source := folder / "host.cpp").write_text("#include <kernelsweep.hpp>\nint main() {}\n")
+    command = [compiler, "-std=c++17", f"-I{INCLUDE_FOLDER}", str(source), "-o", str(folder / "host")]
+    require_success(compiler, doctor.run_command(command), {"": _INSTALL_COMPILER})
+    remedy = "Point TMPDIR at a folder in which programs may run"
+    require_success("the compiled program", doctor.run_command([str(folder / "host")]), {"": remedy})
+    return f"{compiler} {doctor.compiler_version(compiler)} compiled a program, which ran"

@@ -1,6 +1,7 @@
-"""Reads each kernel's registers, shared memory and spills from what `ptxas -v` prints during a build."""
+"""What builds need to know about nvcc, and each kernel's registers, shared memory and spills from `ptxas -v`."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 _ENTRY = re.compile(r"Compiling entry function '([^']+)' for '([^']+)'")
@@ -13,6 +14,12 @@ _RESOURCE_PATTERNS = {
     "spill_load_bytes": re.compile(r"(\d+) bytes spill loads"),
 }
 RESOURCES = tuple(_RESOURCE_PATTERNS)
+
+# The options that take the architecture from the GPU of the machine that builds.
+NATIVE_ARCH = re.compile(r"(?:(?<![\w-])-arch|--gpu-architecture|CUDA_ARCHITECTURES|CUDAARCHS)[= ]native\b")
+
+# nvcc hands each source's real path to a shell between double quotes, which would expand these, and run a `$(...)`.
+SHELL_EXPANDED = re.compile(r"[$`]")
 
 
 def read_resources(log: str) -> list[dict[str, Any]]:
@@ -30,3 +37,8 @@ def read_resources(log: str) -> list[dict[str, Any]]:
                 if match := pattern.search(line):
                     kernels[-1][name] = int(match[1])
     return [kernel for kernel in kernels if kernel["registers"]]
+
+
+def with_verbose_ptxas(env: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which every nvcc, also one that make starts, prints registers and spills."""
+    return {**env, "NVCC_APPEND_FLAGS": f"{env.get('NVCC_APPEND_FLAGS', '')} -Xptxas -v".strip()}
