@@ -7,10 +7,10 @@ from kernelsweep.errors import plain_exit
 
 with plain_exit():
     from kernelsweep.present.figures.files import write_figure
-    from kernelsweep.present.views.study import Study
-    from kernelsweep.store.derived import store_checksums
+    from kernelsweep.present.views.load_study import Study
+    from kernelsweep.store.derived_checksums import store_checksums
     from kernelsweep.store.layout import figure_files
-    from kernelsweep.store.specs import invalidate_if_files_changed
+    from kernelsweep.store.view_specs import invalidate_if_files_changed
 
     study = Study.of_spec(spec := Path(sys.argv[1]))
     invalidate_if_files_changed(spec)

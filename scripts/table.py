@@ -7,8 +7,8 @@ from kernelsweep.errors import plain_exit
 
 with plain_exit():
     from kernelsweep.present.tables.files import write_table
-    from kernelsweep.present.views.study import Study
-    from kernelsweep.store.derived import store_checksums
+    from kernelsweep.present.views.load_study import Study
+    from kernelsweep.store.derived_checksums import store_checksums
     from kernelsweep.store.layout import table_files
 
     study = Study.of_spec(Path(sys.argv[1]))

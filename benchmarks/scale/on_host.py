@@ -19,7 +19,7 @@ for n in range(int(sys.argv[1]) // 100):
 """
 _PLAN = """
 import pathlib, resource, time
-from kernelsweep.garbage import gc_paused
+from kernelsweep.python_gc import gc_paused
 from kernelsweep.plan.sweep import plan_sweep
 started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 with gc_paused():

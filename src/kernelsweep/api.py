@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.plan.plan_file import number_spellings
 from kernelsweep.plan.sweep import expand_matrix
+from kernelsweep.plan.write_plan_file import number_spellings
 from kernelsweep.results.columns import identity_columns
 from kernelsweep.results.summary import with_shapes
 

@@ -16,8 +16,8 @@ from kernelsweep.backends.nvidia.ncu.output import machine_fault, read_ncu, unkn
 from kernelsweep.backends.nvidia.ncu.profiler import Window, profiled_calls
 from kernelsweep.backends.nvidia.sanitizer import read_sanitizer_log
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.work import Region
-from kernelsweep.results.reductions import reduce_profile
+from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.results.record_metrics import reduce_profile
 from projects import DATA
 
 

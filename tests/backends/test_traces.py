@@ -12,12 +12,12 @@ from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.model.activity_columns import pack
-from kernelsweep.model.work import Region
+from kernelsweep.model.builds_and_runs import Region
 from kernelsweep.present.perfetto import trace_events
 from kernelsweep.readers.kernel_names import function_name
-from kernelsweep.results.reductions import reduce_trace
+from kernelsweep.results.record_metrics import reduce_trace
 from kernelsweep.results.trace_metrics import categories_from_tables
-from kernelsweep.stats.timeline import Timeline
+from kernelsweep.stats.region_instances import Timeline
 from kernelsweep.stats.traced_calls import traced_calls
 from projects import DATA, PROGRAMS
 

@@ -3,7 +3,7 @@
 import pytest
 
 from kernelsweep.cli import run
-from kernelsweep.config.document import reject_alias_explosion
+from kernelsweep.config.yaml_document import reject_alias_explosion
 from kernelsweep.errors import KernelsweepError
 
 STUDY = """

@@ -6,10 +6,10 @@ import jsonschema
 import pytest
 import yaml
 
-from kernelsweep.config.document import read_document
 from kernelsweep.config.schema import config_schema
+from kernelsweep.config.yaml_document import read_document
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model.marks import show_marks
+from kernelsweep.model.path_marks import show_marks
 from projects import REPOSITORY
 
 LAYERS = """

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model.work import Region
+from kernelsweep.model.builds_and_runs import Region
 from kernelsweep.stages.timers import with_secondary_measures
 from projects import Project
 

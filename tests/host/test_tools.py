@@ -11,7 +11,7 @@ from kernelsweep.backends.nvidia.devices import Device, filter_visible_devices
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.host.process import run_process
-from kernelsweep.model.work import GpuModel
+from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.stages.identical_arms import code_in
 
 

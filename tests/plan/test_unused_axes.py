@@ -5,7 +5,7 @@ import pytest
 from kernelsweep.cli.status import run_status
 from kernelsweep.config.load import load
 from kernelsweep.config.models import Suite
-from kernelsweep.model.work import GpuModel
+from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.matrix import Matrix
 from kernelsweep.plan.unused_axes import unused_axis_warnings

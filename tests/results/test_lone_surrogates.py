@@ -10,7 +10,7 @@ from kernelsweep.readers.batch_lines import read_reports
 from kernelsweep.readers.timing_formats import read_gbench
 from kernelsweep.results import columns
 from kernelsweep.results.parquet_cache import details_schema
-from kernelsweep.results.reductions import reduce_timing
+from kernelsweep.results.record_metrics import reduce_timing
 
 
 def report(*names):

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 
 from kernelsweep.plan.sweep import plan_sweep
-from kernelsweep.results import details, parquet_cache
+from kernelsweep.results import detail_tables, parquet_cache
 from kernelsweep.results.summary import write_summary
 from kernelsweep.snakemake.work_files import clear_jobs, write_work_files
-from kernelsweep.store import derived, layout, records
+from kernelsweep.store import derived_checksums, layout, records
 from projects import eventually
 from replayed_gpus import READY, replay_gpus
 from studies import batch_study, reporter_study
@@ -101,7 +101,7 @@ def test_detailed_rows_keep_their_cells_across_row_groups_and_pieces(project, mo
     whole = project.table("samples")
     assert [(row["does"], row["time_ns"]) for row in whole] == [(n, n) for n in range(1, 7) for _ in range(9)]
     monkeypatch.setattr(parquet_cache, "_ROWS_IN_A_GROUP", group)
-    monkeypatch.setattr(details, "_ROWS_IN_A_PIECE", piece)
+    monkeypatch.setattr(detail_tables, "_ROWS_IN_A_PIECE", piece)
     summarise(project)
     assert project.table("samples") == whole
 
@@ -124,8 +124,8 @@ def test_other_code_trusts_neither_the_parts_nor_the_known_verdicts(project, mon
     work(project, *planned(project, compared_batch(project, 2)))
     summarise(project)
     stored = plan_sweep(project.root).stored
-    assert len(derived.load_verdict_cache(project.root)) == 2
-    for module in (records, derived):
+    assert len(derived_checksums.load_verdict_cache(project.root)) == 2
+    for module in (records, derived_checksums):
         monkeypatch.setattr(module, "code_checksum", lambda: 1)
-    assert derived.load_verdict_cache(project.root) == {}
+    assert derived_checksums.load_verdict_cache(project.root) == {}
     assert not stored.items() & plan_sweep(project.root).stored.items()

@@ -6,7 +6,7 @@ from kernelsweep.backends.nvidia.nvcc import read_resources
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.outcome import judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
-from kernelsweep.model.work import Patterns
+from kernelsweep.model.builds_and_runs import Patterns
 from kernelsweep.readers.batch_lines import read_reports
 from kernelsweep.readers.timings import read_samples
 

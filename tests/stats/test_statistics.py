@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from kernelsweep.stats.location import interquartile_mean
+from kernelsweep.stats.robust_averages import interquartile_mean
 from kernelsweep.stats.speedup_intervals import intervals
 from kernelsweep.stats.time_spans import union_by_call
 from kernelsweep.stats.verdict_rule import PairedTest

@@ -16,11 +16,11 @@ from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.present.figures.files import write_figure
 from kernelsweep.present.report.page import write_report
 from kernelsweep.present.tables.files import write_table
-from kernelsweep.present.views.study import Study
+from kernelsweep.present.views.load_study import Study
 from kernelsweep.results.columns import FINGERPRINT
 from kernelsweep.store import layout
 from kernelsweep.store.locks import lock_project
-from kernelsweep.store.specs import invalidate_spec
+from kernelsweep.store.view_specs import invalidate_spec
 
 
 def run_draw(root: Path, config_files: Sequence[Path], results: Path) -> Iterator[Path]:

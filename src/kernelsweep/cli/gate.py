@@ -9,10 +9,10 @@ from pathlib import Path
 from kernelsweep.plan.sweep import last_request, plan_sweep
 from kernelsweep.results.cell_results import join_results
 from kernelsweep.results.gate import GateResult, judge_sweep
-from kernelsweep.results.latest import Results
+from kernelsweep.results.latest_results import Results
 from kernelsweep.results.verdicts import add_verdicts
 from kernelsweep.runner.hooks import unrestored_hosts
-from kernelsweep.store.derived import load_verdict_cache
+from kernelsweep.store.derived_checksums import load_verdict_cache
 from kernelsweep.store.plan_file import read_plan
 
 

@@ -12,8 +12,8 @@ from kernelsweep.backends.nvidia.cupti.tracer import tracer_key
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.config.load import DEFAULT_CONFIG
 from kernelsweep.model.stages import STAGES
-from kernelsweep.plan.plan_file import records_in_use
 from kernelsweep.plan.sweep import Request, earlier_requests, plan_sweep
+from kernelsweep.plan.write_plan_file import records_in_use
 from kernelsweep.snakemake.work_files import lock_and_recover
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically

@@ -42,7 +42,7 @@ def _check_syntax(arguments: list[str]) -> None:
     for at, word in enumerate(arguments):
         option, _, attached = word.partition("=")
         if option in ("--configfile", "--configfiles"):
-            from kernelsweep.config.document import read_document, reject_alias_explosion
+            from kernelsweep.config.yaml_document import read_document, reject_alias_explosion
 
             for name in [attached] if attached else takewhile(lambda each: each[:1] != "-", arguments[at + 1 :]):
                 if name.startswith("results/") and not name.endswith((".yaml", ".yml", ".json")):

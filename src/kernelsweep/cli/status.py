@@ -14,24 +14,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelsweep.config.load import DEFAULT_CONFIG
-from kernelsweep.garbage import gc_paused
+from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.model.stages import FAULTS, STAGES
 from kernelsweep.model.timers import source_stage
-from kernelsweep.model.work import Build, Files, Run
 from kernelsweep.plan.cell import Selection
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.deps.harness_keys import is_harness_file
-from kernelsweep.plan.due import NOT_STORED
+from kernelsweep.plan.rerun_decisions import NOT_STORED
 from kernelsweep.plan.sweep import Sweep, last_request, plan_sweep, require_a_match
 from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.present.progress import progress_line
+from kernelsweep.python_gc import gc_paused
 from kernelsweep.results.cell_results import CellResults, join_results, log_path, write_logs
-from kernelsweep.results.latest import Results
+from kernelsweep.results.latest_results import Results
 from kernelsweep.runner.hooks import unrestored_hosts
 from kernelsweep.store import layout
+from kernelsweep.store.file_reads import ReadLists, Reads, unobserved_warnings
 from kernelsweep.store.plan_file import planned_cells, read_plan
 from kernelsweep.store.progress import is_running, read_progress
-from kernelsweep.store.reads import ReadLists, Reads, unobserved_warnings
 
 _STATUSES = ("ok", "unchecked", "wrong", "failed", "timeout", "unsupported", "skipped", "due")
 _MAX_NAMES = 4

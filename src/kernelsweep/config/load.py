@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernelsweep.config.document import Document, read_document
-from kernelsweep.config.fields import UnknownKey
 from kernelsweep.config.models import Config
+from kernelsweep.config.value_types import UnknownKey
+from kernelsweep.config.yaml_document import Document, read_document
 from kernelsweep.errors import ConfigError, KernelsweepError, suggestion
 
 DEFAULT_CONFIG = "config/config.yaml"

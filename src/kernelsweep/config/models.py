@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
-from kernelsweep.config.fields import (
+from kernelsweep.config.templates import names_in_command
+from kernelsweep.config.value_types import (
     AnyScalar,
     AnyValue,
     Command,
@@ -29,7 +30,6 @@ from kernelsweep.config.fields import (
     listed,
     scalar,
 )
-from kernelsweep.config.templates import names_in_command
 from kernelsweep.config.views import Presentation
 from kernelsweep.model.measures import LATENCY, TIME
 from kernelsweep.model.stages import STAGES

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from kernelsweep.config.shell_scripts import Origin, fill_script, has_special_characters, script_positions
-from kernelsweep.model.marks import join_for_shell
+from kernelsweep.model.path_marks import join_for_shell
 from kernelsweep.model.scalars import Value, as_text
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from kernelsweep.config.expressions import conjuncts
-from kernelsweep.config.fields import Model, OneOrMore, Text, UnknownKey, listed, scalar
 from kernelsweep.config.result_columns import BUSY_TIMES
+from kernelsweep.config.value_types import Model, OneOrMore, Text, UnknownKey, listed, scalar
 from kernelsweep.model.scalars import Scalar, as_text
 
 FigureKind = Literal["bar", "stacked", "line", "box", "heatmap", "forest", "roofline"]

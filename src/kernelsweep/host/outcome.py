@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelsweep.errors import CheckFailed
 from kernelsweep.host.process import Finished
-from kernelsweep.model.work import Patterns
+from kernelsweep.model.builds_and_runs import Patterns
 
 _LOG_CHARACTERS = 8000
 _LAST_CHARACTERS = 1 << 20

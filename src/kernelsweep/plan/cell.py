@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelsweep.config.layers import MergedSettings
+from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.scalars import Scalar, WrittenFloat, as_text, same_value
 from kernelsweep.model.timers import source_stage
-from kernelsweep.model.work import GpuModel
 from kernelsweep.plan.datasets import SuiteMember
 
 NAMED_AXES = ("kernel", "dataset", "gpu", "flags")

@@ -14,16 +14,16 @@ from pydantic import BaseModel
 from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config, Settings
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.model.builds_and_runs import Build, Run
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.model.scalars import as_text
 from kernelsweep.model.stages import RUN_STAGES, STAGES
 from kernelsweep.model.timers import TIMERS
-from kernelsweep.model.work import Build, Run
+from kernelsweep.plan.cache_keys import WorkPlanner, comparison_key
 from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
 from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
-from kernelsweep.plan.keys import WorkPlanner, comparison_key
-from kernelsweep.plan.machine import Machine
+from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.stage_options import check_timer_without_runs
 from kernelsweep.stats.verdict_rule import Criterion
 

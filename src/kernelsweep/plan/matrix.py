@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.config import result_columns
-from kernelsweep.config.layers import MergedSettings, merge_layers
+from kernelsweep.config.merge_settings import MergedSettings, merge_layers
 from kernelsweep.config.models import AxisValue, Config, Experiment, Gpu, Settings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.scalars import Scalar, as_text
 from kernelsweep.model.stages import default_stages
 from kernelsweep.model.timers import source_stage
-from kernelsweep.model.work import GpuModel
 from kernelsweep.plan.cell import NAMED_AXES, Cell, selected
 from kernelsweep.plan.datasets import SuiteMember, members_of
 

@@ -13,20 +13,20 @@ from kernelsweep.backends.nvidia.devices import visible_devices
 from kernelsweep.config.load import DEFAULT_CONFIG, errors_located_in, load
 from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.garbage import gc_paused
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.host.git import current_commit
 from kernelsweep.plan.batches import Batcher
+from kernelsweep.plan.cache_keys import WorkPlanner
 from kernelsweep.plan.cell import Cell, Selection, explain_no_match
 from kernelsweep.plan.cell_plans import CellPlan, plan_cells
 from kernelsweep.plan.deps.project_files import ProjectFiles
-from kernelsweep.plan.due import DueWork, Forced
-from kernelsweep.plan.keys import WorkPlanner
-from kernelsweep.plan.machine import Cluster, Machine
+from kernelsweep.plan.machine_capabilities import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
-from kernelsweep.plan.plan_file import manifest, records_in_use
-from kernelsweep.plan.view_checks import check_views
+from kernelsweep.plan.rerun_decisions import DueWork, Forced
+from kernelsweep.plan.view_data_checks import check_views
+from kernelsweep.plan.write_plan_file import manifest, records_in_use
 from kernelsweep.provenance.read_changes import ReadChanges
+from kernelsweep.python_gc import gc_paused
 from kernelsweep.store import layout
 from kernelsweep.store.index import Index, read_index
 from kernelsweep.store.jobs import Hooks, Job, Quiet

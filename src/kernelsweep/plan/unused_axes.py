@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kernelsweep.config.layers import MergedSettings
+from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Config, Experiment, RunSettings
 from kernelsweep.config.result_columns import PLACEHOLDERS
 from kernelsweep.config.templates import names_in, names_in_command

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from kernelsweep.host.digests import FileDigests
-from kernelsweep.model.work import Tool
+from kernelsweep.model.builds_and_runs import Tool
 from kernelsweep.provenance.observer import signature_of
 from kernelsweep.provenance.versions import is_compiler, is_python, locate, version_of
-from kernelsweep.readers.references import CODE
+from kernelsweep.readers.file_references import CODE
 from kernelsweep.store import layout
-from kernelsweep.store.reads import Listing, ReadLists, Reads
+from kernelsweep.store.file_reads import Listing, ReadLists, Reads
 
 _LARGEST_TOOL_BYTES = 32 << 20
 _SAMPLE_BYTES = 1 << 18

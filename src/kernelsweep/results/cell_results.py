@@ -11,10 +11,10 @@ from typing import Any
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.model.stages import FAULTS, RUN_STAGES, STAGES
 from kernelsweep.model.timers import TIMERS, Timer, source_stage
-from kernelsweep.results.latest import Result, Results
+from kernelsweep.results.latest_results import Result, Results
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
-from kernelsweep.store.derived import Answer
+from kernelsweep.store.derived_checksums import Answer
 from kernelsweep.store.records import any_differs
 
 PROBLEM_STATUSES = (*FAULTS, "unsupported")

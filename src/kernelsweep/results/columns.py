@@ -15,7 +15,7 @@ from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
 from kernelsweep.config import result_columns
 from kernelsweep.model.scalars import as_text
 from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
-from kernelsweep.results.reductions import Row
+from kernelsweep.results.record_metrics import Row
 
 # The key, in a Parquet file's metadata, of the information that is not in its columns.
 METADATA = b"kernelsweep"

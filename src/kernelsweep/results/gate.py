@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from kernelsweep.model.stages import FAULTS, RUN_STAGES
 from kernelsweep.results.cell_results import NOT_MEASURED, PROBLEM_STATUSES, CellResults, is_kernel_missing
-from kernelsweep.results.latest import Result
-from kernelsweep.results.overview import Line, counted
-from kernelsweep.results.reductions import Row
+from kernelsweep.results.latest_results import Result
+from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.summary_rows import Slowdown, cases_of, comparison_rows, gated_slowdowns, overall_status
+from kernelsweep.results.terminal_overview import Line, counted
 from kernelsweep.stats.verdict_rule import Criterion, count_gated_tests, fewest_blocks, gate_level, is_settled
 
 _MAX_NOTES = 20

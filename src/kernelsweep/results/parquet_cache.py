@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
-from kernelsweep.results.reductions import Reduced, Row, reducer_of
+from kernelsweep.results.record_metrics import Reduced, Row, reducer_of
 from kernelsweep.results.trace_metrics import ACTIVITY_COLUMNS
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically

@@ -7,9 +7,9 @@ from kernelsweep.model.measures import SECONDARY, Measure
 from kernelsweep.model.stages import COLUMN_STAGES
 from kernelsweep.model.timers import TIMERS
 from kernelsweep.results.cell_results import CellResults
-from kernelsweep.results.latest import Provenance, Result
-from kernelsweep.results.reductions import WARNING_FLAGS, Row
-from kernelsweep.store.derived import Answer
+from kernelsweep.results.latest_results import Provenance, Result
+from kernelsweep.results.record_metrics import WARNING_FLAGS, Row
+from kernelsweep.store.derived_checksums import Answer
 
 _VERDICT_TEXT = {"faster": "faster", "slower": "slower", "same": "the same", "unclear": "unclear"}
 

@@ -15,22 +15,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.config.result_columns import SHAPE
-from kernelsweep.garbage import gc_paused
 from kernelsweep.model.stages import STAGES
+from kernelsweep.python_gc import gc_paused
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.results import columns
 from kernelsweep.results.cell_results import CellResults, join_results, write_logs
-from kernelsweep.results.details import Details, command_rows
-from kernelsweep.results.latest import Results
-from kernelsweep.results.overview import Line, overview
-from kernelsweep.results.reductions import Row
+from kernelsweep.results.detail_tables import Details, command_rows
+from kernelsweep.results.latest_results import Results
+from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import warn_of_mixed_machines
 from kernelsweep.results.summary_rows import cases_of, comparison_rows, summary_row
+from kernelsweep.results.terminal_overview import Line, overview
 from kernelsweep.results.trace_metrics import categories_from_tables
 from kernelsweep.results.verdicts import add_verdicts
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
-from kernelsweep.store.derived import code_checksum, load_verdict_cache, save_verdict_cache, store_checksums
+from kernelsweep.store.derived_checksums import code_checksum, load_verdict_cache, save_verdict_cache, store_checksums
 from kernelsweep.store.plan_file import read_plan
 
 _UNKNOWN_SHAPE = (None, None, None)

@@ -8,8 +8,8 @@ from kernelsweep.config.result_columns import category_column
 from kernelsweep.model.measures import MEASURES, SECONDARY, TIME, Measure
 from kernelsweep.model.stages import COLUMN_STAGES, STAGES
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, log_end, log_path
-from kernelsweep.results.latest import Provenance, Result
-from kernelsweep.results.reductions import NOT_COLUMNS, Row
+from kernelsweep.results.latest_results import Provenance, Result
+from kernelsweep.results.record_metrics import NOT_COLUMNS, Row
 from kernelsweep.results.row_warnings import comparison_warnings, warning_columns
 from kernelsweep.stats.verdict_rule import PairedTest, count_gated_tests
 

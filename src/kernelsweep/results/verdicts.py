@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from kernelsweep.model.measures import SECONDARY, TIME, Columns
 from kernelsweep.results.cell_results import CellResults
-from kernelsweep.results.latest import Result
+from kernelsweep.results.latest_results import Result
 from kernelsweep.stats.speedup_intervals import intervals
 from kernelsweep.stats.verdict_rule import PairedTest
-from kernelsweep.store.derived import Answer, VerdictKey
+from kernelsweep.store.derived_checksums import Answer, VerdictKey
 
 
 class _Test(NamedTuple):

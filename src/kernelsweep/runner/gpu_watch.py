@@ -9,8 +9,8 @@ from typing import Any
 import psutil
 
 from kernelsweep.backends.nvidia.devices import Device, GpuState, conditions, read_state, reasons_to_wait
-from kernelsweep.model.work import Run
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
 
 # A short program has a CUDA context for little more than 0.1 s.

@@ -16,24 +16,24 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelsweep.config.document import reject_alias_explosion
+from kernelsweep.config.yaml_document import reject_alias_explosion
 from kernelsweep.errors import KernelsweepError, plain_exit, suggestion
-from kernelsweep.garbage import gc_paused
 from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.model.scalars import as_text
 from kernelsweep.model.stages import RUN_STAGES, STAGES
-from kernelsweep.plan.due import Forced
+from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.present.progress import print_progress
+from kernelsweep.python_gc import gc_paused
 from kernelsweep.runner.hooks import HostHooks
 from kernelsweep.runner.stopping import SweepLock
 from kernelsweep.shipped_files import SCRIPTS
 from kernelsweep.snakemake import RERUN_VARIABLE, work_files
 from kernelsweep.snakemake.work_files import Spec, specs_of
 from kernelsweep.store import layout
+from kernelsweep.store.file_reads import read_unobserved, unobserved_warnings
 from kernelsweep.store.jobs import Job, read_job
-from kernelsweep.store.reads import read_unobserved, unobserved_warnings
 
 
 class _Planned(NamedTuple):

@@ -20,22 +20,22 @@ from typing import Any, NamedTuple
 from kernelsweep.config.default_figures import with_default_figures
 from kernelsweep.config.views import Figure, Presentation
 from kernelsweep.host.cleanup import clear_after_killed_jobs
-from kernelsweep.model import marks
+from kernelsweep.model import path_marks
 from kernelsweep.plan.deps.command_files import CommandReader
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.deps.revisions import remove_unused
 from kernelsweep.plan.deps.scanner import Scanner
-from kernelsweep.plan.plan_file import covered_files
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
-from kernelsweep.plan.view_checks import script_sources
+from kernelsweep.plan.view_data_checks import script_sources
+from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
-from kernelsweep.store.derived import are_intact, checksum_of, code_checksum
+from kernelsweep.store.derived_checksums import are_intact, checksum_of, code_checksum
 from kernelsweep.store.jobs import write_job
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import lock_project
 from kernelsweep.store.progress import announce_jobs
-from kernelsweep.store.specs import read_spec, write_spec
+from kernelsweep.store.view_specs import read_spec, write_spec
 
 # A network file system may take a minute to show a cluster's jobs that their files are gone.
 _JOB_EXIT_TIMEOUT_SECONDS = 90
@@ -156,7 +156,7 @@ def _files_read(name: str, figure: Figure, sweep: Sweep, root: Path) -> list[str
     if not figure.script:
         return []
     project = ProjectFiles(root, [])
-    refs = CommandReader(project).read([("python3", figure.script)], {}, marks.ROOT)
+    refs = CommandReader(project).read([("python3", figure.script)], {}, path_marks.ROOT)
     files = Scanner(project, sweep.digests).of(script_sources(figure, project, ("figures", name)), refs)
     return [os.path.relpath(path, root) for path in files.digests]
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from kernelsweep.backends.instrument import CheckReader, Instrument
 from kernelsweep.backends.nvidia.sanitizer import Sanitizer
-from kernelsweep.model.work import Run
-from kernelsweep.runner.execute import measure_and_store
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.run_cells import measure_and_store
 
 
 def make_checker(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instrument:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.host.digests import digest_file
-from kernelsweep.model import marks
-from kernelsweep.model.work import Run
-from kernelsweep.readers.references import SHELL_SCRIPT
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.model import path_marks
+from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.readers.file_references import SHELL_SCRIPT
+from kernelsweep.runner.job_workspace import Workspace
 
 _SHF_ALLOC = 0x2
 
@@ -34,7 +34,7 @@ def _invocation(workspace: Workspace, run: Run) -> object:
     env = {
         name: value
         for name, value in run.env.items()
-        if os.environ.get(name) != value.replace(marks.ROOT, str(workspace.root))
+        if os.environ.get(name) != value.replace(path_marks.ROOT, str(workspace.root))
     }
     # Arms that time different parts of one program's output are not the same measurement.
     measured = run.region, [run.options.get(name) for name in ("pattern", "file", "columns")]

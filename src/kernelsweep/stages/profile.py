@@ -4,8 +4,8 @@ from functools import partial
 
 from kernelsweep.backends.nvidia.cupti.instruments import LaunchCounter
 from kernelsweep.backends.nvidia.ncu.profiler import Profiler
-from kernelsweep.runner.execute import execute, measure_and_store
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.run_cells import execute, measure_and_store
 
 
 def work(workspace: Workspace) -> None:

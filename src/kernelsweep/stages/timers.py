@@ -15,15 +15,15 @@ from kernelsweep.backends.instrument import Instrument, with_secondary_measures
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.outcome import NothingSupported
 from kernelsweep.host.process import OUTPUT_LIMIT_BYTES, Finished
+from kernelsweep.model.builds_and_runs import Run, is_read_from_output
 from kernelsweep.model.measures import LATENCY, TIME
 from kernelsweep.model.timers import TIMERS
-from kernelsweep.model.work import Run, is_read_from_output
 from kernelsweep.readers.batch_lines import Report, samples_in
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timing_formats import read_format
 from kernelsweep.readers.timings import NoTiming, Timings, read_samples, valid_time
-from kernelsweep.runner.workspace import Workspace
-from kernelsweep.stats.calls import after_warm_up
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.stats.launch_grouping import after_warm_up
 
 
 def make_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> Instrument:

@@ -12,13 +12,13 @@ from functools import partial
 
 from kernelsweep.host.digests import digest_value
 from kernelsweep.host.outcome import Outcome
+from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
 from kernelsweep.model.measures import SECONDARY
-from kernelsweep.model.work import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
-from kernelsweep.runner.blocks import Arm, BlockLayout, Pair, Slot
-from kernelsweep.runner.execute import execute
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.run_cells import execute
 from kernelsweep.stages.identical_arms import are_identical
 from kernelsweep.stages.timers import make_timer
+from kernelsweep.stages.timing_order import Arm, BlockLayout, Pair, Slot
 from kernelsweep.stats.verdict_rule import fewest_blocks, is_settled
 from kernelsweep.store.jobs import TimingGroup
 from kernelsweep.store.records import Record

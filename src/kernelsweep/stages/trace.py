@@ -3,8 +3,8 @@
 from functools import partial
 
 from kernelsweep.backends.nvidia.cupti.instruments import Tracer
-from kernelsweep.runner.execute import measure_and_store
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.run_cells import measure_and_store
 
 
 def work(workspace: Workspace) -> None:

@@ -18,11 +18,15 @@ from kernelsweep.model.activity_columns import (
     has_kind,
     take,
 )
-from kernelsweep.model.work import Region
+from kernelsweep.model.builds_and_runs import Region
 from kernelsweep.readers.kernel_names import function_name
-from kernelsweep.stats.calls import require_declared_processes, require_equal_call_counts, require_more_than_warm_up
+from kernelsweep.stats.launch_grouping import (
+    require_declared_processes,
+    require_equal_call_counts,
+    require_more_than_warm_up,
+)
+from kernelsweep.stats.region_instances import Instances, Timeline
 from kernelsweep.stats.time_spans import union_by_call
-from kernelsweep.stats.timeline import Instances, Timeline
 
 
 @dataclass

@@ -13,7 +13,7 @@ from statistics import median
 from typing import NamedTuple
 
 from kernelsweep.model.measures import BlockValues
-from kernelsweep.stats.location import interquartile_mean
+from kernelsweep.stats.robust_averages import interquartile_mean
 
 STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _MAD_TO_DEVIATION = 1.4826

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Self
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.model.measures import SECONDARY, BlockValues
 from kernelsweep.store import layout
-from kernelsweep.store.derived import code_checksum
+from kernelsweep.store.derived_checksums import code_checksum
 
 FORMAT = 3
 # The harness's name among a record's tools. Records of its first version do not list it.

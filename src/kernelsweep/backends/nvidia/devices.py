@@ -14,7 +14,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelsweep.model.work import GpuModel
+from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.store.locks import try_lock
 
 # NVML's clock event reasons, less the power cap (0x4), which is normal under load, and those that mean idle or set.

@@ -19,7 +19,7 @@ from kernelsweep.errors import CheckFailed, UnusableOutput
 from kernelsweep.harness import INCLUDE_FOLDER, TRACER_SOURCE
 from kernelsweep.host.outcome import require_success
 from kernelsweep.host.process import Finished, printed_version, run_process
-from kernelsweep.model.work import Region
+from kernelsweep.model.builds_and_runs import Region
 
 _TIMEOUT_SECONDS = 120
 
@@ -130,7 +130,7 @@ def counters(folder: Path, device: Device) -> str:
 def trace(folder: Path, device: Device) -> str:
     # Imported late: they need numpy, which may be the missing package.
     from kernelsweep.backends.nvidia.cupti.trace_files import read_traces
-    from kernelsweep.stats.timeline import Timeline
+    from kernelsweep.stats.region_instances import Timeline
     from kernelsweep.stats.traced_calls import traced_calls
 
     traces = Path(tempfile.mkdtemp(dir=folder))

@@ -10,7 +10,7 @@ from kernelsweep.backends.instrument import CheckReader, JobContext
 from kernelsweep.backends.nvidia.toolkit import find_sanitizer
 from kernelsweep.host.outcome import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.model.work import Run
+from kernelsweep.model.builds_and_runs import Run
 
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (?:.*\()?([0-9]+) error")
 # The sanitizer's own failures, which it counts among the program's errors.

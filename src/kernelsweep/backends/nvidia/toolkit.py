@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.host.process import printed_version, run_process
-from kernelsweep.model.work import Run
+from kernelsweep.model.builds_and_runs import Run
 
 NO_CUPTI = "CUPTI was not found. Set CUDA_HOME to a CUDA toolkit that has it"
 

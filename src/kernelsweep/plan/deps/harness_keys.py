@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kernelsweep.harness import INCLUDE_FOLDER, PYTHON_SOURCES
-from kernelsweep.model.work import Files, Tool
+from kernelsweep.model.builds_and_runs import Files, Tool
 from kernelsweep.provenance.versions import HARNESS
 
 _PYTHON_DIGESTS = {

@@ -14,15 +14,15 @@ from pathlib import Path
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.host import git
 from kernelsweep.host.digests import FileDigests, digest_value
-from kernelsweep.model import marks
+from kernelsweep.model import path_marks
+from kernelsweep.model.builds_and_runs import Files
 from kernelsweep.model.scalars import as_text
-from kernelsweep.model.work import Files
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.deps.command_files import CommandReferences
-from kernelsweep.plan.deps.exports import Export, exported
+from kernelsweep.plan.deps.git_exports import Export, exported
 from kernelsweep.plan.deps.source_tree import Commands, SourceTree
 from kernelsweep.plan.placeholders import Placeholders
-from kernelsweep.readers.references import C_FAMILY, SCRIPT, path_like_words
+from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, path_like_words
 from kernelsweep.store import layout
 
 _OPTION = re.compile("^-[A-Za-z]+")
@@ -72,7 +72,7 @@ class RevisionTree(SourceTree):
 
     def reject_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
         """Rejects absolute paths into the repository, which would read the work tree at every revision."""
-        for name in (name for word in words if marks.ROOT not in word for name in path_like_words(word)):
+        for name in (name for word in words if path_marks.ROOT not in word for name in path_like_words(word)):
             inside = self._in_repository(_OPTION.sub("", name))
             if inside and self._has(str(self._repository / inside)):
                 problem = f"'{name}' would be the work tree's at every revision. Give it from the project folder."

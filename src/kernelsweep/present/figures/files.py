@@ -21,16 +21,16 @@ from kernelsweep.present.figures.heatmap import draw_heatmap
 from kernelsweep.present.figures.layout import TooNarrowError
 from kernelsweep.present.figures.line import draw_line
 from kernelsweep.present.figures.roofline import draw_roofline
-from kernelsweep.present.figures.script import draw_by_script
 from kernelsweep.present.figures.style import GREY, TICK_SIZE, print_style
 from kernelsweep.present.figures.text import height_of, wrapped
+from kernelsweep.present.figures.user_script import draw_by_script
 from kernelsweep.present.spreadsheets import as_csv
 from kernelsweep.present.views.entries import Entry
-from kernelsweep.present.views.gaps import gap_notes
-from kernelsweep.present.views.naming import one_line
+from kernelsweep.present.views.labels import one_line
+from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.missing_values import gap_notes
 from kernelsweep.present.views.pooling import Metric
 from kernelsweep.present.views.selection import Selection
-from kernelsweep.present.views.study import Study
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.layout import figure_files
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from kernelsweep.config.views import Table
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measures import SECONDARY
-from kernelsweep.present.views.gaps import gap_by_status, gap_notes
-from kernelsweep.present.views.naming import Naming
+from kernelsweep.present.views.labels import Naming
+from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
 from kernelsweep.present.views.pooling import Mark, Metric
 from kernelsweep.present.views.selection import Selection
-from kernelsweep.present.views.study import Study
 from kernelsweep.present.views.units import plain_text, ratio_texts
-from kernelsweep.results.overview import counted, duration
 from kernelsweep.results.row_warnings import verdict_conflict
+from kernelsweep.results.terminal_overview import counted, duration
 
 _NO_VERDICT = "no verdict"
 

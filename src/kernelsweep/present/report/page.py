@@ -24,7 +24,7 @@ from kernelsweep.model.scalars import as_text
 from kernelsweep.present.report.answer import answer_of
 from kernelsweep.present.tables.pivot import Pivot, grid_of
 from kernelsweep.present.views.entries import derived_columns
-from kernelsweep.present.views.study import Study
+from kernelsweep.present.views.load_study import Study
 from kernelsweep.present.views.units import base_unit
 from kernelsweep.results.cell_results import PROBLEM_STATUSES
 from kernelsweep.results.row_warnings import differs_from_time

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from kernelsweep.config.expressions import Formula, numeric
 from kernelsweep.present.views.entries import Entry
+from kernelsweep.present.views.load_study import Study
 from kernelsweep.present.views.selection import Selection
-from kernelsweep.present.views.study import Study
 
 Interval = tuple[float, float]
 

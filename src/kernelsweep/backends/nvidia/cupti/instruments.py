@@ -18,11 +18,11 @@ from kernelsweep.host.outcome import Outcome
 from kernelsweep.host.process import Finished
 from kernelsweep.model.activities import API_CALLS, GPU_WORK
 from kernelsweep.model.activity_columns import pack, trace_from_log
-from kernelsweep.model.work import Run
+from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.batch_lines import Report
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timings import valid_time
-from kernelsweep.stats.timeline import Timeline
+from kernelsweep.stats.region_instances import Timeline
 from kernelsweep.stats.traced_calls import Calls, instances_by_process, traced_calls
 
 

@@ -10,7 +10,7 @@ from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.launches import Advice
 from kernelsweep.backends.nvidia.ncu.metrics import DURATION, INSTRUCTIONS, PEAK_FMAS, PRECISIONS, combination
 from kernelsweep.readers.kernel_names import function_name
-from kernelsweep.stats.location import interquartile_means
+from kernelsweep.stats.robust_averages import interquartile_means
 
 Row = dict[str, Any]
 Metrics = Mapping[str, float | None]

@@ -17,8 +17,8 @@ from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.output import error_lines
 from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
 from kernelsweep.host.process import output_of, run_process
-from kernelsweep.model import marks
-from kernelsweep.model.work import Region
+from kernelsweep.model import path_marks
+from kernelsweep.model.builds_and_runs import Region
 
 _AS_CSV = ("--config-file", "off", "--csv", "--print-units", "base")
 _RANGE_SCOPE = "--nvtx-push-pop-scope"
@@ -59,7 +59,7 @@ def counts_launches(options: dict[str, Any]) -> bool:
 def ncu_clock(options: dict[str, Any]) -> str:
     """Describes ncu as a timer, with the options that change its readings."""
     clocks = options.get("clock_control", "none")
-    program = marks.show_marks(options.get("ncu", "ncu"))
+    program = path_marks.show_marks(options.get("ncu", "ncu"))
     return f"{program} (cache_control: {options['cache_control']}, clock_control: {clocks})"
 
 

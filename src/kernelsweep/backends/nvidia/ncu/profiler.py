@@ -22,10 +22,15 @@ from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
 from kernelsweep.host.outcome import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.model.work import Region, Run
+from kernelsweep.model.builds_and_runs import Region, Run
 from kernelsweep.readers.batch_lines import Report
 from kernelsweep.readers.kernel_names import function_name
-from kernelsweep.stats.calls import across_processes, after_warm_up, one_launch_of_each, require_declared_processes
+from kernelsweep.stats.launch_grouping import (
+    across_processes,
+    after_warm_up,
+    one_launch_of_each,
+    require_declared_processes,
+)
 from kernelsweep.store import layout
 
 # Runs the cells again with `LaunchCounter`.

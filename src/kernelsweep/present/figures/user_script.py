@@ -20,9 +20,9 @@ from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.present.figures.chart import CsvRows
 from kernelsweep.present.figures.style import GREY, NOTE_SIZE, SERIES_COLOURS, series_styles
 from kernelsweep.present.figures.text import wrapped
-from kernelsweep.present.views.gaps import gap_by_status, gap_notes
+from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
 from kernelsweep.present.views.selection import Selection
-from kernelsweep.present.views.study import Study
 
 _HEIGHT = 2.2
 

@@ -8,8 +8,8 @@ from kernelsweep.backends.nvidia import nvcc
 from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
 from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
-from kernelsweep.model import marks
-from kernelsweep.model.work import Build, GpuModel, Run, Tool
+from kernelsweep.model import path_marks
+from kernelsweep.model.builds_and_runs import Build, GpuModel, Run, Tool
 from kernelsweep.plan.deps.source_tree import programs_of
 from kernelsweep.provenance.versions import (
     HARNESS,
@@ -69,7 +69,7 @@ class Machine:
         if reason := _why_not_installed(programs_of(build.commands, build.env), packages):
             return reason
         compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
-        folders = [str(self._root / word[2:].replace(marks.ROOT, ".")) for word in words if word.startswith("-I")]
+        folders = [str(self._root / word[2:].replace(path_marks.ROOT, ".")) for word in words if word.startswith("-I")]
         for header in build.headers:
             if not has_header(
                 locate(Tool(compiler)) or compiler, header, tuple(folder for folder in folders if "\0" not in folder)

@@ -12,9 +12,9 @@ from random import Random
 from typing import Any
 
 from kernelsweep.grouping import chunks, grouped
+from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.measures import SECONDARY, BlockValues
-from kernelsweep.model.work import Run
-from kernelsweep.stats.location import interquartile_mean
+from kernelsweep.stats.robust_averages import interquartile_mean
 from kernelsweep.store.jobs import Comparison
 
 # Creating a CUDA context takes at least as long as timing this many small cells.

@@ -18,13 +18,13 @@ from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.host.outcome import Outcome
-from kernelsweep.model import marks
-from kernelsweep.model.work import Build, Cache, Data, Files, Run
+from kernelsweep.model import path_marks
+from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
 from kernelsweep.provenance.observer import READ, Access, signature_of
 from kernelsweep.provenance.read_changes import digest_if_exists
 from kernelsweep.provenance.versions import cpu_model, measuring_versions, versions_of
-from kernelsweep.readers.references import CODE
-from kernelsweep.runner.reads.observed_reads import ObservedReads, Work
+from kernelsweep.readers.file_references import CODE
+from kernelsweep.runner.file_reads.observed_reads import ObservedReads, Work
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
@@ -120,11 +120,11 @@ class Workspace:
 
     def paths(self, build: Build | None, data: Data | None) -> dict[str, str]:
         """The path that each mark in a command stands for."""
-        paths = {marks.ROOT: str(self.root), marks.HARNESS: str(INCLUDE_FOLDER)}
+        paths = {path_marks.ROOT: str(self.root), path_marks.HARNESS: str(INCLUDE_FOLDER)}
         if build:
-            paths[marks.OUT] = str(self.folder(build).out)
+            paths[path_marks.OUT] = str(self.folder(build).out)
         if data:
-            paths[marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
+            paths[path_marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
         return paths
 
     def cache_of(self, run: Run) -> ProgramCache | None:

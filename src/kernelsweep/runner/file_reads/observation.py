@@ -17,9 +17,9 @@ from kernelsweep.host.paths import is_inside, normalize_path
 from kernelsweep.provenance import observer
 from kernelsweep.provenance.observer import UNOBSERVABLE_PROGRAMS, Access, signature_of
 from kernelsweep.provenance.read_changes import digest_if_exists, observed_version
-from kernelsweep.runner.reads.listed_folders import ListedFolders
-from kernelsweep.runner.reads.project_bounds import ProjectBounds
-from kernelsweep.store.reads import Reads, UsedTool
+from kernelsweep.runner.file_reads.listed_folders import ListedFolders
+from kernelsweep.runner.file_reads.project_bounds import ProjectBounds
+from kernelsweep.store.file_reads import Reads, UsedTool
 
 # A signature that no file has, so that the file counts as edited.
 EDITED = "edited"

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from kernelsweep.results.arrow_types import TEXT, without_surrogates
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.columns import with_identity
-from kernelsweep.results.latest import Result
+from kernelsweep.results.latest_results import Result
 from kernelsweep.results.parquet_cache import READ_ERRORS, details_schema, open_part, parse
-from kernelsweep.results.reductions import Row
+from kernelsweep.results.record_metrics import Row
 from kernelsweep.store import layout
 
 _ROWS_IN_A_PIECE = 1 << 16

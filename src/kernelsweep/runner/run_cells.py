@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory
 from kernelsweep.host.outcome import MachineFault, Outcome
-from kernelsweep.model.work import Run, group_by_process
-from kernelsweep.runner.launch import Attempt, PartialResultsCallback, launch
-from kernelsweep.runner.workspace import Workspace
+from kernelsweep.model.builds_and_runs import Run, group_by_process
+from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.run_program import Attempt, PartialResultsCallback, launch
 from kernelsweep.store.jobs import CELLS_PER_PROCESS
 
 # Where results are known only when the process ends, as under ncu, a kill loses all its cells. So a process gets as

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TypeVar
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.work import Region
+from kernelsweep.model.builds_and_runs import Region
 from kernelsweep.readers.kernel_names import function_name
 
 T = TypeVar("T")

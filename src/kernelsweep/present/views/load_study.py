@@ -16,7 +16,7 @@ from kernelsweep.config.views import Presentation
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.results.columns import METADATA
 from kernelsweep.store import layout
-from kernelsweep.store.specs import read_spec
+from kernelsweep.store.view_specs import read_spec
 
 Row = dict[str, Any]
 

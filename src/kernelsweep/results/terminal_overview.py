@@ -16,7 +16,7 @@ from kernelsweep.grouping import grouped
 from kernelsweep.model.measures import SECONDARY, TIME, Measure
 from kernelsweep.model.scalars import as_text
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults
-from kernelsweep.results.reductions import Row
+from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import differs_from_time
 
 _MAX_LINES = 16

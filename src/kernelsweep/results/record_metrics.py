@@ -12,7 +12,7 @@ from kernelsweep.model.measures import SECONDARY, Measure
 from kernelsweep.readers.batch_lines import WARNING_FIELDS
 from kernelsweep.results.arrow_types import without_surrogates
 from kernelsweep.results.trace_metrics import activity_tables, trace_metrics
-from kernelsweep.stats.location import interquartile_mean
+from kernelsweep.stats.robust_averages import interquartile_mean
 
 Row = dict[str, Any]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep import __version__
-from kernelsweep.model.marks import ROOT, show_marks
+from kernelsweep.model.path_marks import ROOT, show_marks
 from kernelsweep.model.scalars import WrittenFloat
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.store.index import Index, RecordHeader

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelsweep.runner.blocks import Arm, BlockLayout, Pair
+from kernelsweep.stages.timing_order import Arm, BlockLayout, Pair
 
 BLOCKS = 3000
 

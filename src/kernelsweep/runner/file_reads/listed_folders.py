@@ -15,8 +15,8 @@ from typing import NamedTuple
 from kernelsweep.provenance.observer import signature_of
 from kernelsweep.provenance.read_changes import relevant_names
 from kernelsweep.provenance.versions import is_python
-from kernelsweep.readers.references import C_FAMILY, SCRIPT, imported_modules
-from kernelsweep.store.reads import Listing
+from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, imported_modules
+from kernelsweep.store.file_reads import Listing
 
 _WILDCARD = re.compile(r"(?:(?<![\w$({.-])([\w-]+)/(?:\*\*?/)*)?(?<![\w?*-])([\w?-]*\*[\w*?-]*\.\w+)")
 _WHOLE_FOLDER = re.compile(r"(?<![\w$({.-])([\w-]+)/(\*)(?![\w*?./-])")

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelsweep.host.digests import FileDigests
+from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measures import SECONDARY
 from kernelsweep.model.stages import RUN_STAGES
-from kernelsweep.model.work import Build, Run, builds_of
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
-from kernelsweep.plan.machine import Machine
+from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.provenance.read_changes import ReadChanges
 from kernelsweep.stats.verdict_rule import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
-from kernelsweep.store.derived import load_verdict_cache
+from kernelsweep.store.derived_checksums import load_verdict_cache
 from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison, Job
 from kernelsweep.store.layout import DIGESTS
