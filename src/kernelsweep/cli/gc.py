@@ -131,7 +131,8 @@ def find_unused(root: Path, in_use: InUse) -> list[Unused]:
 def _unused_folders(root: Path, in_use: InUse, commands: dict[str, str]) -> Iterator[Unused]:
     for folder in sorted((root / layout.BUILDS).glob("*/")):
         if folder.name not in in_use.builds:
-            yield Unused(folder, f"a build: {commands.get(folder.name, 'unfinished')[:100]}", _folder_size(folder))
+            unrecorded = "finished, with no record" if BuildFolder(root, folder.name).stamp() else "unfinished"
+            yield Unused(folder, f"a build: {commands.get(folder.name, unrecorded)[:100]}", _folder_size(folder))
     for folder in sorted((root / layout.CACHES).glob("*/")):
         owners = {note.suffix[1:] for note in folder.parent.glob(f"{folder.name}.*")}
         if (owners and not owners & in_use.caches) or folder.name.startswith("removed-"):

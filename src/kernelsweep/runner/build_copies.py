@@ -38,6 +38,7 @@ _EXCLUDED = (*_BUILD_TREE_MARKERS, "CMakeFiles", ".ninja_log", ".ninja_deps", "_
 OriginalSignature = Callable[[str, str, bool], str | None]
 # For each kind of access to a copy, the kind that it counts as for the original.
 _KINDS = dict.fromkeys((observer.READ, observer.LOADED, observer.UPDATED), observer.READ)
+_KINDS |= {observer.FOUND: observer.FOUND, observer.EXECUTED: observer.EXECUTED}
 
 
 def copy_sources(build: Build, folder: BuildFolder, cwd: str) -> Path:
@@ -111,9 +112,6 @@ def _copy_in(original: str, folder: BuildFolder) -> None:
         write_atomically(marker, os.fsencode(original))
         copy.parent.mkdir(parents=True, exist_ok=True)
         os.replace(shutil.copy(original, folder.path / "lending"), copy)
-
-
-_KINDS |= {observer.FOUND: observer.FOUND, observer.EXECUTED: observer.EXECUTED}
 
 
 class ProjectCopy:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kernelsweep.backends.nvidia.cupti import tracer
 from kernelsweep.config.default_figures import with_default_figures
 from kernelsweep.config.views import Figure, Presentation
 from kernelsweep.host.cleanup import clear_after_killed_jobs
@@ -75,6 +76,9 @@ def write_work_files(sweep: Sweep, root: Path) -> Path:
     write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored | dict.fromkeys(sweep.jobs)).encode())
     for batch, job in sweep.jobs.items():
         write_job(job, root / layout.job_file(batch))
+    # Left to the first job that needs it, the compiler could compete for the CPU with a timing on another GPU.
+    if any(job.timing_groups and not job.is_remote for job in sweep.jobs.values()):
+        tracer.build_ahead(root, (run for job in sweep.jobs.values() if job.gpu for run in job.all_runs))
     announce_jobs(root, sweep.jobs.values())
     if not _is_plan_current(sweep, root):
         shutil.rmtree(root / layout.NOTICES, ignore_errors=True)

@@ -1,14 +1,17 @@
 """Builds the tracer, a CUPTI injection library, and attaches it to an unmodified program."""
 
 import os
+import shlex
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from kernelsweep.backends.nvidia.toolkit import NO_CUPTI, Cupti, find_cupti
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.host.digests import digest_file, digest_value
-from kernelsweep.host.outcome import MachineFault, with_error_line
-from kernelsweep.host.process import run_process
+from kernelsweep.host.outcome import MachineFault, describe, with_error_line
+from kernelsweep.host.process import printed_version, run_process
+from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
 
@@ -25,10 +28,16 @@ def tracer_library(root: Path) -> Path:
     return built
 
 
+def build_ahead(root: Path, runs: Iterable[Run]) -> None:
+    """Builds the tracer now if one of these runs may need it. A failure is left for that run to report."""
+    if any(run.uses_cupti or run.stage == "profile" for run in runs):
+        _build(root)
+
+
 def tracer_key(cupti: Cupti) -> str:
-    """The name of the build folder of the tracer for this CUPTI."""
+    """The name of the build folder of the tracer for this CUPTI and the compiler on PATH."""
     digests = [digest_file(path) for path in sorted(map(str, TRACER_SOURCE.parent.glob("*pp")))]
-    return digest_value(["tracer", str(cupti.library), cupti.version, digest_value(digests)])
+    return digest_value(["tracer", str(cupti.library), cupti.version, printed_version("c++"), digests])
 
 
 def compile_command(cupti: Cupti, source: str, out: str) -> tuple[str, ...]:
@@ -62,6 +71,8 @@ def _build(root: Path) -> Path | str:
             folder.clear()
             command = compile_command(cupti, str(TRACER_SOURCE), str(folder.out))
             if (finished := run_process(command, timeout=_TIMEOUT_SECONDS)).crash:
-                return with_error_line(f"the CUPTI tracer did not build: {finished.crash}", finished)
+                (log := folder.path / "build.log").write_text(describe(shlex.join(command), finished), "utf-8")
+                problem = with_error_line(f"the CUPTI tracer did not build: {finished.crash}", finished)
+                return f"{problem}. See {log.relative_to(root)}"
             folder.mark_built({}, makes_out=True)
     return folder.out
