@@ -6,7 +6,7 @@ from pathlib import Path
 from kernelsweep.errors import plain_exit
 
 with plain_exit():
-    from kernelsweep.present.figures.files import write_figure
+    from kernelsweep.present.figures.draw_and_save import write_figure
     from kernelsweep.present.views.load_study import Study
     from kernelsweep.store.derived_checksums import store_checksums
     from kernelsweep.store.layout import figure_files

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kernelsweep.config.views import Presentation
-from kernelsweep.present.figures.files import drawn
+from kernelsweep.present.figures.draw_and_save import drawn
 from kernelsweep.present.spreadsheets import as_csv
-from kernelsweep.present.tables.files import write_table
+from kernelsweep.present.tables.markdown_latex_csv import write_table
 from kernelsweep.present.views.load_study import Study
 from projects import REPOSITORY
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from kernelsweep.readers.batch_lines import output_by_cell, read_reports
+from kernelsweep.readers.batch_output import output_by_cell, read_reports
 
 POISON = {"ffffffff", "7f7f7f7f"}
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from drawings import DLMC, GALLERY, NAMES, geomean, read, study_of
-from kernelsweep.present.figures.files import write_figure
+from kernelsweep.present.figures.draw_and_save import write_figure
 from kernelsweep.present.report.page import write_report
 
 pytestmark = pytest.mark.xdist_group("browser")

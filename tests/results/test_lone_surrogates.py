@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from kernelsweep.errors import KernelsweepError, UnusableOutput
-from kernelsweep.readers.batch_lines import read_reports
+from kernelsweep.readers.batch_output import read_reports
 from kernelsweep.readers.timing_formats import read_gbench
 from kernelsweep.results import columns
 from kernelsweep.results.parquet_cache import details_schema

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from kernelsweep.host.digests import digest_value
-from kernelsweep.host.outcome import Outcome, shorten
 from kernelsweep.host.process import Finished
+from kernelsweep.host.process_outcome import Outcome, shorten
 from kernelsweep.model.builds_and_runs import Region, Run, covers_the_process
-from kernelsweep.model.measures import SECONDARY
-from kernelsweep.readers.batch_lines import Report, samples_in
+from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.readers.batch_output import Report, samples_in
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 

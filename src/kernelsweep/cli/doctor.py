@@ -15,7 +15,7 @@ from kernelsweep.backends.nvidia.devices import reserve, visible_devices
 from kernelsweep.errors import CheckFailed
 from kernelsweep.grouping import grouped
 from kernelsweep.harness import INCLUDE_FOLDER
-from kernelsweep.host.outcome import require_success
+from kernelsweep.host.process_outcome import require_success
 
 _GPU_CHECKS = ("launch", "counters", "trace")
 

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from kernelsweep.config.default_figures import with_default_figures
 from kernelsweep.config.load import errors_located_in, load
 from kernelsweep.config.models import Config, fingerprint_of
-from kernelsweep.present.figures.files import write_figure
+from kernelsweep.present.figures.draw_and_save import write_figure
 from kernelsweep.present.report.page import write_report
-from kernelsweep.present.tables.files import write_table
+from kernelsweep.present.tables.markdown_latex_csv import write_table
 from kernelsweep.present.views.load_study import Study
 from kernelsweep.results.columns import FINGERPRINT
 from kernelsweep.store import layout

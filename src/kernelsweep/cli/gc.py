@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelsweep.backends.nvidia.cupti.tracer import tracer_key
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.config.load import DEFAULT_CONFIG
-from kernelsweep.model.stages import STAGES
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.sweep import Request, earlier_requests, plan_sweep
 from kernelsweep.plan.write_plan_file import records_in_use
 from kernelsweep.snakemake.work_files import lock_and_recover

@@ -20,11 +20,11 @@ from kernelsweep.backends.nvidia.ncu.output import has_table, is_ncu_output, out
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import KernelsweepError, UnusableOutput
 from kernelsweep.harness.python.matrices import Matrix, is_matrix, read_matrix
-from kernelsweep.model.activities import activity_row
+from kernelsweep.model.trace_activities import activity_row
 from kernelsweep.present.spreadsheets import escape_formula
+from kernelsweep.readers.printed_times import NoTiming, Timings
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timing_formats import read_format
-from kernelsweep.readers.timings import NoTiming, Timings
 
 Row = dict[str, Any]
 

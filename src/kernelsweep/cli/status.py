@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from kernelsweep.config.load import DEFAULT_CONFIG
 from kernelsweep.model.builds_and_runs import Build, Files, Run
-from kernelsweep.model.stages import FAULTS, STAGES
-from kernelsweep.model.timers import source_stage
+from kernelsweep.model.stage_registry import FAULTS, STAGES
+from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.cell import Selection
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.deps.harness_keys import is_harness_file

@@ -3,7 +3,7 @@
 from kernelsweep.config.models import Config, Experiment
 from kernelsweep.config.views import Figure, Presentation, file_name_for
 from kernelsweep.model.scalars import as_text
-from kernelsweep.model.stages import default_stages
+from kernelsweep.model.stage_registry import default_stages
 
 
 def with_default_figures(config: Config) -> Presentation:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Timing, Trace
-from kernelsweep.model.stages import RUN_STAGES
+from kernelsweep.model.stage_registry import RUN_STAGES
 
 Block = TypeVar("Block", bound=RunSettings)
 

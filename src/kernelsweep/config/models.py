@@ -31,10 +31,10 @@ from kernelsweep.config.value_types import (
     scalar,
 )
 from kernelsweep.config.views import Presentation
-from kernelsweep.model.measures import LATENCY, TIME
-from kernelsweep.model.stages import STAGES
-from kernelsweep.model.timers import TIMERS
-from kernelsweep.readers.timings import NANOSECONDS
+from kernelsweep.model.measure_registry import LATENCY, TIME
+from kernelsweep.model.stage_registry import STAGES
+from kernelsweep.model.timer_registry import TIMERS
+from kernelsweep.readers.printed_times import NANOSECONDS
 
 if TYPE_CHECKING:
     StageName = str

@@ -8,8 +8,8 @@ from typing import Literal
 
 from kernelsweep.backends.nvidia.ncu.metrics import PRECISIONS
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
-from kernelsweep.model.measures import MEASURES, SECONDARY, TIME, Measure
-from kernelsweep.model.stages import STATUS_COLUMNS, STATUSES
+from kernelsweep.model.measure_registry import MEASURES, SECONDARY, TIME, Measure
+from kernelsweep.model.stage_registry import STATUS_COLUMNS, STATUSES
 
 Kind = Literal["text", "whole", "real", "flag", "moment"]
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.activities import API_CALLS, GPU_WORK, KINDS, Activity
+from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK, KINDS, Activity
 
 Array = NDArray[Any]
 # Keyed by the fields of `Activity`. `kind` is an index into KINDS, and `name` into a list of names.

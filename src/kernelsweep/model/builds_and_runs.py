@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kernelsweep.grouping import grouped
-from kernelsweep.model.timers import TIMERS
+from kernelsweep.model.timer_registry import TIMERS
 
 
 class Tool(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from kernelsweep.grouping import chunks, grouped, split_into
 from kernelsweep.model.builds_and_runs import GpuModel, Run, builds_of, group_by_process
-from kernelsweep.model.stages import RUN_STAGES
+from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.rerun_decisions import DueWork
 from kernelsweep.store.jobs import CELLS_PER_PROCESS, Comparison, Job, TimingGroup

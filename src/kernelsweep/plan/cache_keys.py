@@ -14,7 +14,7 @@ from kernelsweep.host.digests import FileDigests, PartialDigest, digest_value
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Patterns, Region, Run, covers_the_process
 from kernelsweep.model.scalars import as_text
-from kernelsweep.model.stages import STAGES
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.datasets import SuiteMember
 from kernelsweep.plan.deps.command_files import CommandReferences

@@ -11,7 +11,7 @@ from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.scalars import Scalar, WrittenFloat, as_text, same_value
-from kernelsweep.model.timers import source_stage
+from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.datasets import SuiteMember
 
 NAMED_AXES = ("kernel", "dataset", "gpu", "flags")

@@ -15,10 +15,10 @@ from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config, Settings
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model.builds_and_runs import Build, Run
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.scalars import as_text
-from kernelsweep.model.stages import RUN_STAGES, STAGES
-from kernelsweep.model.timers import TIMERS
+from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
+from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.plan.cache_keys import WorkPlanner, comparison_key
 from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
 from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree

@@ -11,7 +11,7 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, GpuModel, Run, Tool
 from kernelsweep.plan.deps.source_tree import programs_of
-from kernelsweep.provenance.versions import (
+from kernelsweep.provenance.tool_and_driver_versions import (
     HARNESS,
     has_header,
     interpreter_of,

@@ -13,8 +13,8 @@ from kernelsweep.config.models import AxisValue, Config, Experiment, Gpu, Settin
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.scalars import Scalar, as_text
-from kernelsweep.model.stages import default_stages
-from kernelsweep.model.timers import source_stage
+from kernelsweep.model.stage_registry import default_stages
+from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.cell import NAMED_AXES, Cell, selected
 from kernelsweep.plan.datasets import SuiteMember, members_of
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
-from kernelsweep.model.measures import SECONDARY
-from kernelsweep.model.stages import RUN_STAGES
+from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.plan.machine_capabilities import Machine

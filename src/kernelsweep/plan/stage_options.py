@@ -10,7 +10,7 @@ from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import covers_the_process
-from kernelsweep.model.timers import TIMERS, Timer
+from kernelsweep.model.timer_registry import TIMERS, Timer
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.placeholders import Placeholders, anchored
 

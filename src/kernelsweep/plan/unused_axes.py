@@ -11,7 +11,7 @@ from kernelsweep.config.result_columns import PLACEHOLDERS
 from kernelsweep.config.templates import names_in, names_in_command
 from kernelsweep.grouping import grouped
 from kernelsweep.model.scalars import as_text
-from kernelsweep.model.stages import RUN_STAGES
+from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.cell_plans import CellPlan
 

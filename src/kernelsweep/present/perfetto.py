@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kernelsweep.model.activities import API_CALLS, LAUNCHED
+from kernelsweep.model.trace_activities import API_CALLS, LAUNCHED
 
 Row = dict[str, Any]
 Event = dict[str, Any]

@@ -10,7 +10,7 @@ from pathlib import Path
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.model.builds_and_runs import Tool
 from kernelsweep.provenance.observer import signature_of
-from kernelsweep.provenance.versions import is_compiler, is_python, locate, version_of
+from kernelsweep.provenance.tool_and_driver_versions import is_compiler, is_python, locate, version_of
 from kernelsweep.readers.file_references import CODE
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import Listing, ReadLists, Reads

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.readers.printed_times import GROUPED_NUMBER, NANOSECONDS, NoTiming, Timings
 from kernelsweep.readers.text import fields_of
-from kernelsweep.readers.timings import GROUPED_NUMBER, NANOSECONDS, NoTiming, Timings
 
 _UNIT_IN_NAME = re.compile(r" ?[ _(\[](ns|us|\u00b5s|ms|s)[)\]]?$", re.IGNORECASE)
 _TIME_COLUMN = re.compile(rf"(value|time)({_UNIT_IN_NAME.pattern})?", re.IGNORECASE)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.readers.printed_times import NoTiming, Timings, require_unique_cases
 from kernelsweep.readers.text import benchmark_reports
 from kernelsweep.readers.timing_csv import read_csv
-from kernelsweep.readers.timings import NoTiming, Timings, require_unique_cases
 
 # Before Google Benchmark 1.5, only its name marks an aggregate.
 _GBENCH_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")

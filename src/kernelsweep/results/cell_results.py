@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kernelsweep.model.measures import SECONDARY
-from kernelsweep.model.stages import FAULTS, RUN_STAGES, STAGES
-from kernelsweep.model.timers import TIMERS, Timer, source_stage
+from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES, STAGES
+from kernelsweep.model.timer_registry import TIMERS, Timer, source_stage
 from kernelsweep.results.latest_results import Result, Results
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically

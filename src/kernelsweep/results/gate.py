@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from kernelsweep.model.stages import FAULTS, RUN_STAGES
+from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES
 from kernelsweep.results.cell_results import NOT_MEASURED, PROBLEM_STATUSES, CellResults, is_kernel_missing
 from kernelsweep.results.latest_results import Result
 from kernelsweep.results.record_metrics import Row

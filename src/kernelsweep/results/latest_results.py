@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from kernelsweep.model.measures import BlockValues
+from kernelsweep.model.measure_registry import BlockValues
 from kernelsweep.results.parquet_cache import READ_ERRORS, RECORD_COLUMNS, open_part, parse, reduced_records
 from kernelsweep.store import layout
 from kernelsweep.store.records import RawFile, Record, read_records

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
 from kernelsweep.results.record_metrics import Reduced, Row, reducer_of
 from kernelsweep.results.trace_metrics import ACTIVITY_COLUMNS

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from kernelsweep.backends.nvidia.ncu.call_metrics import call_metrics, launch_rows
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
-from kernelsweep.model.measures import SECONDARY, Measure
-from kernelsweep.readers.batch_lines import WARNING_FIELDS
+from kernelsweep.model.measure_registry import SECONDARY, Measure
+from kernelsweep.readers.batch_output import WARNING_FIELDS
 from kernelsweep.results.arrow_types import without_surrogates
 from kernelsweep.results.trace_metrics import activity_tables, trace_metrics
 from kernelsweep.stats.robust_averages import interquartile_mean

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kernelsweep.model.measures import SECONDARY, Measure
-from kernelsweep.model.stages import COLUMN_STAGES
-from kernelsweep.model.timers import TIMERS
+from kernelsweep.model.measure_registry import SECONDARY, Measure
+from kernelsweep.model.stage_registry import COLUMN_STAGES
+from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.latest_results import Provenance, Result
 from kernelsweep.results.record_metrics import WARNING_FLAGS, Row

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernelsweep.config.result_columns import SHAPE
-from kernelsweep.model.stages import STAGES
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.results import columns

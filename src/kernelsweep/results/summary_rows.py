@@ -5,8 +5,8 @@ from functools import cache
 from typing import NamedTuple
 
 from kernelsweep.config.result_columns import category_column
-from kernelsweep.model.measures import MEASURES, SECONDARY, TIME, Measure
-from kernelsweep.model.stages import COLUMN_STAGES, STAGES
+from kernelsweep.model.measure_registry import MEASURES, SECONDARY, TIME, Measure
+from kernelsweep.model.stage_registry import COLUMN_STAGES, STAGES
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, log_end, log_path
 from kernelsweep.results.latest_results import Provenance, Result
 from kernelsweep.results.record_metrics import NOT_COLUMNS, Row

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kernelsweep.model.activities import API_CALLS, GPU_WORK, KINDS, ON_HOST, WITH_BYTES
 from kernelsweep.model.activity_columns import (
     ABSENT,
     Array,
@@ -19,6 +18,7 @@ from kernelsweep.model.activity_columns import (
     stored_calls,
     take,
 )
+from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK, KINDS, ON_HOST, WITH_BYTES
 from kernelsweep.results.arrow_types import INTEGER, TEXT
 from kernelsweep.stats.time_spans import differs_from_previous, slowest_process_mask, union_by_call
 

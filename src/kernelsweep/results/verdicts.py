@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kernelsweep.model.measures import SECONDARY, TIME, Columns
+from kernelsweep.model.measure_registry import SECONDARY, TIME, Columns
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.latest_results import Result
 from kernelsweep.stats.speedup_intervals import intervals

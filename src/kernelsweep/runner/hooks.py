@@ -25,7 +25,7 @@ from kernelsweep.config.templates import fill_command
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.cleanup import JOB_ENV
 from kernelsweep.host.process import describe_exit
-from kernelsweep.model.stages import RUN_STAGES
+from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.readers.text import output_text
 from kernelsweep.runner.stopping import defer_signals, is_sweep_alive
 from kernelsweep.store import layout

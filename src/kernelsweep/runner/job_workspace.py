@@ -17,12 +17,12 @@ from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.host.outcome import Outcome
+from kernelsweep.host.process_outcome import Outcome
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
 from kernelsweep.provenance.observer import READ, Access, signature_of
 from kernelsweep.provenance.read_changes import digest_if_exists
-from kernelsweep.provenance.versions import cpu_model, measuring_versions, versions_of
+from kernelsweep.provenance.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.readers.file_references import CODE
 from kernelsweep.runner.file_reads.observed_reads import ObservedReads, Work
 from kernelsweep.store import layout

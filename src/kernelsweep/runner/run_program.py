@@ -11,12 +11,12 @@ from typing import Any
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
-from kernelsweep.host.outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
+from kernelsweep.host.process_outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Run
-from kernelsweep.provenance.versions import HARNESS
-from kernelsweep.readers.batch_lines import Report, measurement_details, output_by_cell, read_reports
+from kernelsweep.provenance.tool_and_driver_versions import HARNESS
+from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports
 from kernelsweep.runner import working_folder
 from kernelsweep.runner.gpu_watch import monitor_gpu
 from kernelsweep.runner.job_workspace import Workspace

@@ -16,7 +16,7 @@ from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.provenance.observer import Access
-from kernelsweep.provenance.versions import is_python
+from kernelsweep.provenance.tool_and_driver_versions import is_python
 from kernelsweep.runner.build_copies import CopyAccesses, is_build_product, is_from_project, prepare_to_run
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store.builds import BuildFolder

@@ -12,12 +12,12 @@ from kernelsweep.backends.instrument import SCRATCH
 from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.host.digests import digest_value
-from kernelsweep.host.outcome import describe, judge
 from kernelsweep.host.process import run_process
+from kernelsweep.host.process_outcome import describe, judge
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, Patterns
 from kernelsweep.provenance import observer
-from kernelsweep.provenance.versions import versions_of
+from kernelsweep.provenance.tool_and_driver_versions import versions_of
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.runner.build_copies import CopyAccesses, ProjectCopy, copy_sources
 from kernelsweep.runner.file_reads.observed_reads import ReadRecorder

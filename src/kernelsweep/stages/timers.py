@@ -1,6 +1,6 @@
 """The timers, which take a process's samples: nanoseconds for one call, by case.
 
-The CUPTI timer is in `backends/nvidia/cupti/instruments.py`, and `model/timers.py` lists them all.
+The CUPTI timer is in `backends/nvidia/cupti/instruments.py`, and `model/timer_registry.py` lists them all.
 """
 
 import re
@@ -13,15 +13,15 @@ from typing import Any
 
 from kernelsweep.backends.instrument import Instrument, with_secondary_measures
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.host.outcome import NothingSupported
 from kernelsweep.host.process import OUTPUT_LIMIT_BYTES, Finished
+from kernelsweep.host.process_outcome import NothingSupported
 from kernelsweep.model.builds_and_runs import Run, is_read_from_output
-from kernelsweep.model.measures import LATENCY, TIME
-from kernelsweep.model.timers import TIMERS
-from kernelsweep.readers.batch_lines import Report, samples_in
+from kernelsweep.model.measure_registry import LATENCY, TIME
+from kernelsweep.model.timer_registry import TIMERS
+from kernelsweep.readers.batch_output import Report, samples_in
+from kernelsweep.readers.printed_times import NoTiming, Timings, read_samples, valid_time
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timing_formats import read_format
-from kernelsweep.readers.timings import NoTiming, Timings, read_samples, valid_time
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.stats.launch_grouping import after_warm_up
 

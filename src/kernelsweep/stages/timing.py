@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 from kernelsweep.host.digests import digest_value
-from kernelsweep.host.outcome import Outcome
+from kernelsweep.host.process_outcome import Outcome
 from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.run_cells import execute
 from kernelsweep.stages.identical_arms import are_identical

@@ -13,7 +13,7 @@ from typing import Any
 
 from kernelsweep.grouping import chunks, grouped
 from kernelsweep.model.builds_and_runs import Run
-from kernelsweep.model.measures import SECONDARY, BlockValues
+from kernelsweep.model.measure_registry import SECONDARY, BlockValues
 from kernelsweep.stats.robust_averages import interquartile_mean
 from kernelsweep.store.jobs import Comparison
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
-from kernelsweep.model.activities import API_CALLS, LAUNCHED, ON_HOST, UNIFIED
 from kernelsweep.model.activity_columns import ABSENT, Array, ProcessTrace, has_kind, take
 from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.model.trace_activities import API_CALLS, LAUNCHED, ON_HOST, UNIFIED
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.launch_grouping import require_equal_launch_counts
 from kernelsweep.stats.time_spans import differs_from_previous, indices_between, outermost

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernelsweep.model.activities import GPU_WORK
 from kernelsweep.model.activity_columns import Array, Columns, has_kind
+from kernelsweep.model.trace_activities import GPU_WORK
 
 _PAIRS_AT_ONCE = 1 << 16
 

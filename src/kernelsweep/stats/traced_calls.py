@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, SomeCallsEmpty, UnusableOutput
-from kernelsweep.model.activities import GPU_WORK
 from kernelsweep.model.activity_columns import (
     BLOCK_ROWS,
     Array,
@@ -19,6 +18,7 @@ from kernelsweep.model.activity_columns import (
     take,
 )
 from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.model.trace_activities import GPU_WORK
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.launch_grouping import (
     require_declared_processes,

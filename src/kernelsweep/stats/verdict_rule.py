@@ -12,7 +12,7 @@ from itertools import count
 from statistics import median
 from typing import NamedTuple
 
-from kernelsweep.model.measures import BlockValues
+from kernelsweep.model.measure_registry import BlockValues
 from kernelsweep.stats.robust_averages import interquartile_mean
 
 STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)

@@ -12,8 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.model.measures import SECONDARY, BlockValues
-from kernelsweep.model.stages import STAGES
+from kernelsweep.model.measure_registry import SECONDARY, BlockValues
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.store import layout
 from kernelsweep.store.records import FORMAT, RawFile, secondary_in
 

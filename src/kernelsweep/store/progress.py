@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.model.stages import FAULTS
+from kernelsweep.model.stage_registry import FAULTS
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Job

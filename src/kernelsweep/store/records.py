@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model.measures import SECONDARY, BlockValues
+from kernelsweep.model.measure_registry import SECONDARY, BlockValues
 from kernelsweep.store import layout
 from kernelsweep.store.derived_checksums import code_checksum
 

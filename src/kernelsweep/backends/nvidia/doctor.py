@@ -17,8 +17,8 @@ from kernelsweep.backends.nvidia.ncu.output import machine_fault, read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_cupti, find_ncu, find_nvcc, with_nvcc
 from kernelsweep.errors import CheckFailed, UnusableOutput
 from kernelsweep.harness import INCLUDE_FOLDER, TRACER_SOURCE
-from kernelsweep.host.outcome import require_success
 from kernelsweep.host.process import Finished, printed_version, run_process
+from kernelsweep.host.process_outcome import require_success
 from kernelsweep.model.builds_and_runs import Region
 
 _TIMEOUT_SECONDS = 120

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelsweep.harness.python.arrays import Array, NumPy
-from kernelsweep.harness.python.expected import Expected
+from kernelsweep.harness.python.output_check import Expected
 
 GUARD = 256
 # NaN as a float, then a huge number. Two, because either could be the right answer in an integer type.

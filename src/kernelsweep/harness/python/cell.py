@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 from kernelsweep.harness.python.arrays import Array, NumPy
 from kernelsweep.harness.python.buffers import Buffer, CopiedInput, GeneratedInput, Input, Output, RandomInput
-from kernelsweep.harness.python.expected import Expected, Reference
 from kernelsweep.harness.python.matrices import Matrix, read_matrix
 from kernelsweep.harness.python.measurement import Measurement, Report, Settings
+from kernelsweep.harness.python.output_check import Expected, Reference
 
 Shape = int | Sequence[int]
 

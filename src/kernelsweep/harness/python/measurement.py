@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from kernelsweep.harness.python.arrays import Array, NumPy
 from kernelsweep.harness.python.buffers import Buffer, Input, Output, snapshot
 from kernelsweep.harness.python.cuda import tracer_switch
-from kernelsweep.harness.python.expected import Expected
+from kernelsweep.harness.python.output_check import Expected
 
 Report = dict[str, Any]
 

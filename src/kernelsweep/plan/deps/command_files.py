@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.model import path_marks
 from kernelsweep.plan.deps.project_files import ProjectFiles
-from kernelsweep.provenance.versions import is_compiler, is_python
+from kernelsweep.provenance.tool_and_driver_versions import is_compiler, is_python
 from kernelsweep.readers.file_references import (
     Import,
     ScriptReferences,

@@ -15,7 +15,7 @@ from kernelsweep.plan.deps.command_files import CODE, CommandReader, CommandRefe
 from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
 from kernelsweep.plan.deps.scanner import Scanner
 from kernelsweep.plan.placeholders import anchored
-from kernelsweep.provenance.versions import CPU, is_compiler, is_python
+from kernelsweep.provenance.tool_and_driver_versions import CPU, is_compiler, is_python
 
 Commands = Sequence[Sequence[str]]
 

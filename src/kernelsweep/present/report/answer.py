@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernelsweep.config.views import Table
 from kernelsweep.grouping import grouped
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.labels import Naming
 from kernelsweep.present.views.load_study import Study
 from kernelsweep.present.views.missing_values import gap_by_status, gap_notes

@@ -19,7 +19,7 @@ from kernelsweep import __version__
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.grouping import grouped
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.scalars import as_text
 from kernelsweep.present.report.answer import answer_of
 from kernelsweep.present.tables.pivot import Pivot, grid_of

@@ -9,7 +9,7 @@ from kernelsweep.config.expressions import Formula
 from kernelsweep.config.result_columns import COMPARISON
 from kernelsweep.config.view_checks import expression_errors_at
 from kernelsweep.grouping import grouped
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.load_study import Row, Study
 
 _ALWAYS_READ = ("status", "reason", "check_status", "time_ns", "cell", *COMPARISON)

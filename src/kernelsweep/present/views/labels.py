@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelsweep.config.expressions import is_equal, numeric
 from kernelsweep.grouping import grouped
-from kernelsweep.model.measures import SECONDARY
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.scalars import as_text
 from kernelsweep.present.views.entries import Entry
 from kernelsweep.present.views.pooling import Key, Metric

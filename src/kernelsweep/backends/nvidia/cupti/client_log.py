@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.activities import GPU_WORK, Activity, api_name
+from kernelsweep.model.trace_activities import GPU_WORK, Activity, api_name
 from kernelsweep.readers.text import lines_of
 
 _KIND = r"(?:(?:CONC(?:URRENT)?[ _])?KERNEL|RUNTIME|DRIVER|UVM MEMCPY|MEMCPY|MEMSET)"

@@ -11,7 +11,6 @@ from typing import BinaryIO
 import numpy as np
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.activities import API_CALLS, GPU_WORK, KINDS, UNIFIED, api_name
 from kernelsweep.model.activity_columns import (
     ABSENT,
     Array,
@@ -23,6 +22,7 @@ from kernelsweep.model.activity_columns import (
     has_kind,
     take,
 )
+from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK, KINDS, UNIFIED, api_name
 
 _TAB, _LINE_FEED, _RETURN, _ZERO = b"\t\n\r0"
 # Any 19 digits fit in 64 bits without a sign.

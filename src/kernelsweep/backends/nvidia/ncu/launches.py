@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from kernelsweep.backends.nvidia.ncu.metrics import DURATION
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.readers.timings import NANOSECONDS
+from kernelsweep.readers.printed_times import NANOSECONDS
 
 Value = float | str | None
 

@@ -20,10 +20,10 @@ from kernelsweep.backends.nvidia.ncu.metric_selection import NcuNames, kept_metr
 from kernelsweep.backends.nvidia.ncu.output import error_lines, machine_fault, read_ncu, skipped_a_graph, unknown_metric
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
-from kernelsweep.host.outcome import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
+from kernelsweep.host.process_outcome import MachineFault, Outcome, shorten
 from kernelsweep.model.builds_and_runs import Region, Run
-from kernelsweep.readers.batch_lines import Report
+from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.launch_grouping import (
     across_processes,

@@ -1,11 +1,10 @@
-// A kernel's inputs and outputs, and the strict check on each.
+// A kernel's input and output buffers, which detect out-of-bounds writes, changed inputs and unwritten outputs.
 #pragma once
 
 #include <algorithm>
-#include <sstream>
 
 #include "backend.hpp"
-#include "expected.hpp"
+#include "output_check.hpp"
 #include "random.hpp"
 
 namespace kernelsweep {
@@ -174,47 +173,14 @@ class Output : public AnyOutput {
   }
 
   std::string mismatch(const Snapshot& all, const Expected& want) const override {
-    size_t bad = 0, first = 0;
-    for (size_t i = 0; i < count_; ++i) {
-      if (!is_finite(want.values[i])) throw std::runtime_error("the reference gives NaN or infinity");
-      if (std::is_integral_v<T> && std::abs(want.values[i]) >= 0x1p53)
-        throw std::runtime_error("the reference is a double, and cannot check integers of 2^53 or more");
-      const double got = element(all, i);
-      const double allowed = tolerance_ * std::max(want.magnitudes[i], std::abs(want.values[i]));
-      if ((!is_finite(got) || std::abs(got - want.values[i]) > allowed) && !bad++) first = i;
-    }
-    if (!bad) return "";
-    const char* bytes = all.data() + kGuard + first * sizeof(T);
-    std::ostringstream fault;
-    fault.precision(9);
-    fault << bad << " of " << count_ << " output values are wrong: [" << first << "] ";
-    if (std::all_of(bytes, bytes + sizeof(T), [&](char byte) { return byte == poison_; }))
-      fault << "was never written";
-    else
-      fault << "is " << element(all, first);
-    fault << ", expected " << want.values[first];
-    return fault.str();
+    return harness_internal::mismatch<T>(all.data() + kGuard, count_, want, tolerance_, poison_);
   }
 
   bool agree(const Snapshot& one, const Snapshot& other) const override {
-    if (one == other) return true;
-    double largest = 0, furthest = 0;
-    for (size_t i = 0; i < count_; ++i) {
-      const double distance = std::abs(element(one, i) - element(other, i));
-      if (!is_finite(distance)) return false;
-      largest = std::max(largest, std::abs(element(one, i)));
-      furthest = std::max(furthest, distance);
-    }
-    return furthest <= tolerance_ * largest;
+    return one == other || harness_internal::agree<T>(one.data() + kGuard, other.data() + kGuard, count_, tolerance_);
   }
 
  private:
-  static double element(const Snapshot& all, size_t index) {
-    T value;
-    memcpy(static_cast<void*>(&value), all.data() + kGuard + index * sizeof(T), sizeof(T));
-    return static_cast<double>(value);
-  }
-
   size_t count_;
   Reference reference_;
   double tolerance_;

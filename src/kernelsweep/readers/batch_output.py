@@ -5,8 +5,8 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.readers.printed_times import valid_time
 from kernelsweep.readers.text import without_lone_surrogates
-from kernelsweep.readers.timings import valid_time
 
 Report = dict[str, Any]
 
