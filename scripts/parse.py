@@ -6,8 +6,8 @@ from pathlib import Path
 from kernelsweep.errors import plain_exit
 
 with plain_exit():
-    from kernelsweep.results.fast_job_start import hide_pandas
     from kernelsweep.results.parquet_cache import parse_batches
+    from kernelsweep.results.parquet_job_startup import hide_pandas
 
     hide_pandas()
     parse_batches(Path.cwd(), anew="--anew" in sys.argv)

@@ -5,7 +5,7 @@ from pathlib import Path
 from kernelsweep.errors import plain_exit
 
 with plain_exit():
-    from kernelsweep.results.fast_job_start import hide_pandas
+    from kernelsweep.results.parquet_job_startup import hide_pandas
     from kernelsweep.results.summary import write_summary
 
     hide_pandas()

@@ -7,7 +7,7 @@ from kernelsweep.errors import plain_exit
 
 with plain_exit():
     from kernelsweep.present.tables.markdown_latex_csv import write_table
-    from kernelsweep.present.views.load_study import Study
+    from kernelsweep.present.views.load_results import Study
     from kernelsweep.store.derived_checksums import store_checksums
     from kernelsweep.store.layout import table_files
 

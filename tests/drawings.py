@@ -10,7 +10,7 @@ from kernelsweep.config.views import Presentation
 from kernelsweep.present.figures.draw_and_save import drawn
 from kernelsweep.present.spreadsheets import as_csv
 from kernelsweep.present.tables.markdown_latex_csv import write_table
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
 from projects import REPOSITORY
 
 GALLERY, DLMC = (REPOSITORY / "results" / "h100" / name for name in ("gallery", "dlmc"))

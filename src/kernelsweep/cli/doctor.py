@@ -11,7 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kernelsweep.backends.nvidia import doctor
-from kernelsweep.backends.nvidia.devices import reserve, visible_devices
+from kernelsweep.backends.nvidia.devices import visible_devices
+from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.errors import CheckFailed
 from kernelsweep.grouping import grouped
 from kernelsweep.harness import INCLUDE_FOLDER

@@ -16,7 +16,7 @@ from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.present.figures.draw_and_save import write_figure
 from kernelsweep.present.report.page import write_report
 from kernelsweep.present.tables.markdown_latex_csv import write_table
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
 from kernelsweep.results.columns import FINGERPRINT
 from kernelsweep.store import layout
 from kernelsweep.store.locks import lock_project

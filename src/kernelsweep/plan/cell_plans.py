@@ -19,8 +19,8 @@ from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.scalars import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
 from kernelsweep.model.timer_registry import TIMERS
-from kernelsweep.plan.cache_keys import WorkPlanner, comparison_key
 from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
+from kernelsweep.plan.commands_and_keys import WorkPlanner, comparison_key
 from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.machine_capabilities import Machine

@@ -20,11 +20,11 @@ from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.host.process_outcome import Outcome
 from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
+from kernelsweep.provenance.changed_inputs import digest_if_exists
 from kernelsweep.provenance.observer import READ, Access, signature_of
-from kernelsweep.provenance.read_changes import digest_if_exists
 from kernelsweep.provenance.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.readers.file_references import CODE
-from kernelsweep.runner.file_reads.observed_reads import ObservedReads, Work
+from kernelsweep.runner.file_reads.job_reads import ObservedReads, Work
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
@@ -32,7 +32,8 @@ from kernelsweep.store.index import RecordHeader, record_headers
 from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.progress import ProgressWriter
-from kernelsweep.store.records import RawFile, Record, encode, joint_versions
+from kernelsweep.store.records import RawFile, Record, encode
+from kernelsweep.store.version_comparison import joint_versions
 
 
 class ProgramCache:

@@ -17,9 +17,9 @@ from kernelsweep.model import path_marks
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.provenance.tool_and_driver_versions import HARNESS
 from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports
-from kernelsweep.runner import working_folder
-from kernelsweep.runner.gpu_watch import monitor_gpu
+from kernelsweep.runner import program_environment
 from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.wait_for_quiet_gpu import monitor_gpu
 
 _SEVERAL_STARTS = "the prefix starts {} several times, and their logs overwrite each other. Move the launcher to `run`"
 
@@ -62,7 +62,7 @@ def launch(
         if instrument.fault_key and (fault := workspace.host_cache.lookup("fault", instrument.fault_key)):
             raise MachineFault(fault)
         try:
-            cwd, paths[path_marks.ROOT] = working_folder.enter(workspace, first, paths)
+            cwd, paths[path_marks.ROOT] = program_environment.enter(workspace, first, paths)
             launcher = instrument.launcher()
         except UnusableOutput as problem:
             return Attempt({run: Outcome("failed", str(problem)) for run in runs})
@@ -84,12 +84,12 @@ def launch(
                     outcome.log = describe(shlex.join(words), finished) + instrument.log()
             return attempt
 
-        env = working_folder.environment(workspace, first, cwd, paths) | instrument.env()
+        env = program_environment.environment(workspace, first, cwd, paths) | instrument.env()
         watch = workspace.reads.watch(runs, _command_words(runs)) if first.is_observed and not launcher else None
 
         def record_reads(has_ended: bool) -> None:
             if watch:
-                accesses = working_folder.accesses_in_project(workspace, first, watch.accesses(), has_ended)
+                accesses = program_environment.accesses_in_project(workspace, first, watch.accesses(), has_ended)
                 reads = workspace.reads.note(runs, watch, [*accesses, *(cache.sources() if cache else ())])
                 if cache:
                     cache.note(reads.files)

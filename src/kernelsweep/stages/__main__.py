@@ -7,7 +7,8 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.devices import devices_for, reserve, visible_devices
+from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
+from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.backends.nvidia.toolkit import with_nvcc
 from kernelsweep.errors import KernelsweepError, plain_exit
 from kernelsweep.host.cleanup import clean_up_after_job

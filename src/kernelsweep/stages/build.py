@@ -20,7 +20,7 @@ from kernelsweep.provenance import observer
 from kernelsweep.provenance.tool_and_driver_versions import versions_of
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.runner.build_copies import CopyAccesses, ProjectCopy, copy_sources
-from kernelsweep.runner.file_reads.observed_reads import ReadRecorder
+from kernelsweep.runner.file_reads.job_reads import ReadRecorder
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder

@@ -15,10 +15,10 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.grouping import grouped
 from kernelsweep.present.figures.layout import Direction, Layout, Panel
 from kernelsweep.present.figures.style import BLACK, SERIES_COLOURS, SeriesStyle, series_styles
-from kernelsweep.present.views.entries import Entry
 from kernelsweep.present.views.labels import Naming, one_line
 from kernelsweep.present.views.missing_values import gap_notes
 from kernelsweep.present.views.pooling import Key, Mark, Metric
+from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 
 # A figure's CSV file, with the header first.

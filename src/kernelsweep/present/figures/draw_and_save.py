@@ -15,7 +15,7 @@ from kernelsweep.present.figures import roofline
 from kernelsweep.present.figures.bars import Segments, draw_bar, draw_stacked
 from kernelsweep.present.figures.box import draw_box
 from kernelsweep.present.figures.chart import Chart, CsvRows
-from kernelsweep.present.figures.defaults import with_defaults
+from kernelsweep.present.figures.default_options import with_defaults
 from kernelsweep.present.figures.forest import draw_forest
 from kernelsweep.present.figures.heatmap import draw_heatmap
 from kernelsweep.present.figures.layout import TooNarrowError
@@ -25,11 +25,11 @@ from kernelsweep.present.figures.style import GREY, TICK_SIZE, print_style
 from kernelsweep.present.figures.text import height_of, wrapped
 from kernelsweep.present.figures.user_script import draw_by_script
 from kernelsweep.present.spreadsheets import as_csv
-from kernelsweep.present.views.entries import Entry
 from kernelsweep.present.views.labels import one_line
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_notes
 from kernelsweep.present.views.pooling import Metric
+from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.layout import figure_files

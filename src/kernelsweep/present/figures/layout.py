@@ -25,7 +25,7 @@ from kernelsweep.present.figures import ticks
 from kernelsweep.present.figures.style import GREY, LABEL_SIZE, NOTE_SIZE, TICK_SIZE
 from kernelsweep.present.figures.text import fitted, width_of, wrapped
 from kernelsweep.present.figures.ticks import Categories
-from kernelsweep.present.views.entries import Entry
+from kernelsweep.present.views.rows_with_baselines import Entry
 
 Direction = Literal["x", "y"]
 

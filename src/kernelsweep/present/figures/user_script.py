@@ -20,7 +20,7 @@ from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.present.figures.chart import CsvRows
 from kernelsweep.present.figures.style import GREY, NOTE_SIZE, SERIES_COLOURS, series_styles
 from kernelsweep.present.figures.text import wrapped
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
 from kernelsweep.present.views.selection import Selection
 

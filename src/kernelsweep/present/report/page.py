@@ -21,10 +21,10 @@ from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.scalars import as_text
-from kernelsweep.present.report.answer import answer_of
+from kernelsweep.present.report.answer_section import answer_of
 from kernelsweep.present.tables.pivot import Pivot, grid_of
-from kernelsweep.present.views.entries import derived_columns
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
+from kernelsweep.present.views.rows_with_baselines import derived_columns
 from kernelsweep.present.views.units import base_unit
 from kernelsweep.results.cell_results import PROBLEM_STATUSES
 from kernelsweep.results.row_warnings import differs_from_time

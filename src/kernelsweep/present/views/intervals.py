@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from kernelsweep.config.expressions import Formula, numeric
-from kernelsweep.present.views.entries import Entry
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
+from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 
 Interval = tuple[float, float]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from kernelsweep.config.expressions import Formula
 from kernelsweep.config.result_columns import COMPARISON
-from kernelsweep.present.views.entries import Entry
 from kernelsweep.present.views.intervals import compares_times
+from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 
 NOT_MEASURED, NO_BASELINE, OFF_THE_LOG_SCALE = "not measured", "without a baseline", "not above 0"

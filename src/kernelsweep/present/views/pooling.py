@@ -14,9 +14,9 @@ from typing import Any, Self
 
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import MEASURES
-from kernelsweep.present.views.entries import Entry
 from kernelsweep.present.views.intervals import Interval, as_function_of_speedup, describe_intervals, intervals_of, span
 from kernelsweep.present.views.missing_values import OFF_THE_LOG_SCALE, gap_of
+from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 
 Axes = tuple[str, ...]

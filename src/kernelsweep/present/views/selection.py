@@ -10,8 +10,8 @@ from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.config.view_checks import expression_errors_at, is_chosen
 from kernelsweep.config.views import Condition, View
 from kernelsweep.errors import KeyPath
-from kernelsweep.present.views.entries import Entry, arm_axes, columns_read, entries_of, with_missing_cases
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
+from kernelsweep.present.views.rows_with_baselines import Entry, arm_axes, columns_read, entries_of, with_missing_cases
 
 
 class Selection:

@@ -11,9 +11,9 @@ from pathlib import Path
 from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.provenance import observer
+from kernelsweep.provenance.changed_inputs import ReadChanges, digest_if_exists
 from kernelsweep.provenance.observer import Access, Unobservable, signature_of
-from kernelsweep.provenance.read_changes import ReadChanges, digest_if_exists
-from kernelsweep.runner.file_reads.observation import EDITED, LogReader, Observation, Subject, is_in_any
+from kernelsweep.runner.file_reads.process_reads import EDITED, LogReader, Observation, Subject, is_in_any
 from kernelsweep.runner.file_reads.project_bounds import ProjectBounds
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import Reads, note_unobserved

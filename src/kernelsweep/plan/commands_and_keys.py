@@ -1,4 +1,7 @@
-"""Creates a cell's build and runs, each with its cache key: a digest of everything that affects its result."""
+"""Creates a cell's build and runs, each with its command and its cache key: a digest of its settings and input files.
+
+Tool and driver versions are not in keys. `rerun_decisions.py` compares them, and the files that were seen to be read.
+"""
 
 import os
 from collections.abc import Callable

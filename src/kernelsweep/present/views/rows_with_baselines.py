@@ -10,7 +10,7 @@ from kernelsweep.config.result_columns import COMPARISON
 from kernelsweep.config.view_checks import expression_errors_at
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.present.views.load_study import Row, Study
+from kernelsweep.present.views.load_results import Row, Study
 
 _ALWAYS_READ = ("status", "reason", "check_status", "time_ns", "cell", *COMPARISON)
 _PER_CASE_COLUMNS = ("time_ns", "baseline_time_ns", "speedup", "speedup_low", "speedup_high", "verdict", "blocks")

@@ -8,7 +8,7 @@ from kernelsweep.config.views import Table
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.labels import Naming
-from kernelsweep.present.views.load_study import Study
+from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
 from kernelsweep.present.views.pooling import Mark, Metric
 from kernelsweep.present.views.selection import Selection
