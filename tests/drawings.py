@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from kernelsweep.config.views import Presentation
+from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.present.figures.draw_and_save import drawn
 from kernelsweep.present.spreadsheets import as_csv
 from kernelsweep.present.tables.markdown_latex_csv import write_table

@@ -9,7 +9,7 @@ from typing import Any
 
 from measuring import SWEEP, Cost, Finding, cost_of, in_turns, make_project, printed, require, sound_rows
 
-from kernelsweep.provenance import observer
+from kernelsweep.invalidation import observer
 
 _OFF = {observer.OBSERVE_ENV: "0"}
 _COMPARISONS = 10

@@ -8,7 +8,7 @@ from kernelsweep.backends.nvidia.cupti.trace_files import read_trace
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.model.builds_and_runs import Region
-from kernelsweep.stats.region_instances import Timeline
+from kernelsweep.stats.trace_regions import Timeline
 from kernelsweep.stats.traced_calls import traced_calls
 from projects import DATA
 

@@ -10,9 +10,10 @@ import pytest
 
 from kernelsweep.backends.nvidia.ncu import command as ncu
 from kernelsweep.backends.nvidia.ncu.call_metrics import roofline
+from kernelsweep.backends.nvidia.ncu.error_messages import machine_fault, unknown_metric
 from kernelsweep.backends.nvidia.ncu.launches import Launch
-from kernelsweep.backends.nvidia.ncu.metrics import DURATION, INSTRUCTIONS, combination
-from kernelsweep.backends.nvidia.ncu.output import machine_fault, read_ncu, unknown_metric
+from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, INSTRUCTIONS, combination
+from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.backends.nvidia.ncu.profiler import Window, profiled_calls
 from kernelsweep.backends.nvidia.sanitizer import read_sanitizer_log
 from kernelsweep.errors import UnusableOutput

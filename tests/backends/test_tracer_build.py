@@ -7,8 +7,8 @@ import pytest
 
 from kernelsweep.backends.nvidia.cupti.tracer import tracer_key, tracer_library
 from kernelsweep.backends.nvidia.toolkit import find_cupti
+from kernelsweep.host.failure_reasons import MachineFault
 from kernelsweep.host.process import printed_version
-from kernelsweep.host.process_outcome import MachineFault
 from replayed_gpus import READY, replay_gpus
 
 pytestmark = pytest.mark.nvcc

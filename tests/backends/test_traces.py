@@ -17,7 +17,7 @@ from kernelsweep.present.perfetto import trace_events
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.results.record_metrics import reduce_trace
 from kernelsweep.results.trace_metrics import categories_from_tables
-from kernelsweep.stats.region_instances import Timeline
+from kernelsweep.stats.trace_regions import Timeline
 from kernelsweep.stats.traced_calls import traced_calls
 from projects import DATA, PROGRAMS
 

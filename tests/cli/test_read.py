@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from kernelsweep.backends.nvidia.ncu.launches import base_unit
-from kernelsweep.backends.nvidia.ncu.output import read_ncu
+from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.cli.read import read_any
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness.python.matrices import read_matrix

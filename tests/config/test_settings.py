@@ -9,7 +9,7 @@ import yaml
 from kernelsweep.config.schema import config_schema
 from kernelsweep.config.yaml_document import read_document
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model.path_marks import show_marks
+from kernelsweep.model.path_placeholders import show_marks
 from projects import REPOSITORY
 
 LAYERS = """

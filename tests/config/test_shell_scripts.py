@@ -8,7 +8,7 @@ import pytest
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.config.templates import fill_command
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 
 CODE = [
     *(
@@ -160,7 +160,9 @@ def test_paths_and_a_hooks_state_stay_text(tmp_path, script, shell):
     command = f"{shell} -c {shlex.quote(script)}"
     for value in CODE:
         assert output(fill_command(command, {"v": value}), tmp_path) == value
-        words = fill_paths(fill_command(command, {"v": path_marks.OUT}), {path_marks.OUT: f"/a  b/{value}"})
+        words = fill_paths(
+            fill_command(command, {"v": path_placeholders.OUT}), {path_placeholders.OUT: f"/a  b/{value}"}
+        )
         assert output(words, tmp_path) == f"/a  b/{value}"
 
 
@@ -169,13 +171,13 @@ def test_sources_stay_separate_words(project, script):
     project.write("it's.c", "")
     project.write("b.c", "")
     command = command_of(project, study(f"sh -c {shlex.quote(script)}", sources="*.c"))
-    words = fill_paths(command, {path_marks.ROOT: "/a $(touch x)"})
+    words = fill_paths(command, {path_placeholders.ROOT: "/a $(touch x)"})
     assert output(words, project.root) == "/a $(touch x)/b.c,/a $(touch x)/it's.c,"
 
 
 @pytest.mark.parametrize("script", OTHER_SCRIPTS)
 def test_a_path_is_refused_where_quotes_would_not_hold(script):
-    command = fill_command(f"sh -c {shlex.quote(script)}", {"v": path_marks.DATASET})
-    assert fill_paths(command, {path_marks.DATASET: "/a b"})[2] == script.format(v="/a b")
+    command = fill_command(f"sh -c {shlex.quote(script)}", {"v": path_placeholders.DATASET})
+    assert fill_paths(command, {path_placeholders.DATASET: "/a b"})[2] == script.format(v="/a b")
     with pytest.raises(UnsafeShellValue, match=r"would take \{dataset\.path\}"):
-        fill_paths(command, {path_marks.DATASET: "/$(touch x)"})
+        fill_paths(command, {path_placeholders.DATASET: "/$(touch x)"})

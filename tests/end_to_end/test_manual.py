@@ -7,8 +7,8 @@ from typing import get_args
 import pytest
 import yaml
 
+from kernelsweep.config.figure_and_table_models import FigureKind
 from kernelsweep.config.schema import config_schema
-from kernelsweep.config.views import FigureKind
 from kernelsweep.plan.sweep import plan_sweep
 from kernelsweep.results.columns import ADVICE, CATEGORIES, COMMANDS, SUMMARY
 from kernelsweep.results.parquet_cache import DETAIL_COLUMNS

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from drawings import GALLERY, NAMES, assert_equal, geomean, read, tabulate
-from kernelsweep.present.views.pooling import Mark
+from kernelsweep.present.views.aggregation import Mark
 from kernelsweep.present.views.units import ratio_texts, rounded
 
 SPEEDUPS = {"rows": "dataset", "columns": "kernel", "values": ["time_ns", "speedup"], "filter": {"k": 128}}

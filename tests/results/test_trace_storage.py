@@ -15,7 +15,7 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.model.activity_columns import pack
 from kernelsweep.model.builds_and_runs import Region
 from kernelsweep.results.trace_metrics import activity_tables, categories_from_tables, trace_metrics
-from kernelsweep.stats.region_instances import Timeline
+from kernelsweep.stats.trace_regions import Timeline
 from kernelsweep.stats.traced_calls import traced_calls
 from projects import DATA
 

@@ -4,8 +4,8 @@ import pytest
 
 from kernelsweep.backends.nvidia.nvcc import read_resources
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.host.failure_reasons import judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
-from kernelsweep.host.process_outcome import judge, with_error_line
 from kernelsweep.model.builds_and_runs import Patterns
 from kernelsweep.readers.batch_output import read_reports
 from kernelsweep.readers.printed_times import read_samples

@@ -11,7 +11,7 @@ from projects import REPOSITORY
 @pytest.mark.parametrize(
     ("edited", "counts"),
     [
-        ("results/summary.py", True),
+        ("results/write_summary.py", True),
         ("backends/nvidia/ncu/call_metrics.py", True),
         ("harness/python/matrices.py", True),
         ("present/report/page.css", True),

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from kernelsweep.host.digests import digest_value
+from kernelsweep.host.failure_reasons import Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.host.process_outcome import Outcome, shorten
 from kernelsweep.model.builds_and_runs import Region, Run, covers_the_process
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.readers.batch_output import Report, samples_in

@@ -16,7 +16,7 @@ from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.errors import CheckFailed
 from kernelsweep.grouping import grouped
 from kernelsweep.harness import INCLUDE_FOLDER
-from kernelsweep.host.process_outcome import require_success
+from kernelsweep.host.failure_reasons import require_success
 
 _GPU_CHECKS = ("launch", "counters", "trace")
 

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 from kernelsweep.backends.nvidia.cupti.client_log import is_cupti_log, read_cupti_log
 from kernelsweep.backends.nvidia.ncu.command import import_report
+from kernelsweep.backends.nvidia.ncu.error_messages import output_warnings
 from kernelsweep.backends.nvidia.ncu.launches import Profile
-from kernelsweep.backends.nvidia.ncu.metrics import DURATION
-from kernelsweep.backends.nvidia.ncu.output import has_table, is_ncu_output, output_warnings, read_ncu
+from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
+from kernelsweep.backends.nvidia.ncu.output_parser import has_table, is_ncu_output, read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import KernelsweepError, UnusableOutput
 from kernelsweep.harness.python.matrices import Matrix, is_matrix, read_matrix

@@ -1,8 +1,8 @@
 """The default figures of an experiment for which the config has none."""
 
+from kernelsweep.config.figure_and_table_models import Figure, Presentation, file_name_for
 from kernelsweep.config.models import Config, Experiment
-from kernelsweep.config.views import Figure, Presentation, file_name_for
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import default_stages
 
 

@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Any
 
 from kernelsweep.errors import suggestion
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 
 Row = Mapping[str, Any]
 # Computes a value from a row and its baseline's row.

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
+from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.config.templates import names_in_command
 from kernelsweep.config.value_types import (
     AnyScalar,
@@ -30,7 +31,6 @@ from kernelsweep.config.value_types import (
     listed,
     scalar,
 )
-from kernelsweep.config.views import Presentation
 from kernelsweep.model.measure_registry import LATENCY, TIME
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.model.timer_registry import TIMERS

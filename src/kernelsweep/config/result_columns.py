@@ -6,7 +6,7 @@ They are listed here because a config may refer to them before anything is measu
 from collections.abc import Sequence
 from typing import Literal
 
-from kernelsweep.backends.nvidia.ncu.metrics import PRECISIONS
+from kernelsweep.backends.nvidia.ncu.metric_names import PRECISIONS
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.model.measure_registry import MEASURES, SECONDARY, TIME, Measure
 from kernelsweep.model.stage_registry import STATUS_COLUMNS, STATUSES

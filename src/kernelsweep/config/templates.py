@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from kernelsweep.config.shell_scripts import Origin, fill_script, has_special_characters, script_positions
-from kernelsweep.model.path_marks import join_for_shell
-from kernelsweep.model.scalars import Value, as_text
+from kernelsweep.model.axis_values import Value, as_text
+from kernelsweep.model.path_placeholders import join_for_shell
 
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
-from kernelsweep.backends.nvidia.ncu.metrics import entries_of
+from kernelsweep.backends.nvidia.ncu.metric_names import entries_of
 from kernelsweep.config.templates import names_in, split_words, validate_command
 from kernelsweep.errors import suggestion
-from kernelsweep.model.scalars import Scalar, Value, as_text
+from kernelsweep.model.axis_values import Scalar, Value, as_text
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from kernelsweep.errors import ConfigError, KernelsweepError, KeyPath
-from kernelsweep.model.scalars import WrittenFloat, WrittenKey, as_text
+from kernelsweep.model.axis_values import WrittenFloat, WrittenKey, as_text
 
 QUOTE_HINT = "A command that starts with '{', or holds ': ', needs quotes around it."
 # A hint for each phrase in the parser's error message. The first that matches is used.

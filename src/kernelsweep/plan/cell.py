@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.model.axis_values import Scalar, WrittenFloat, as_text, same_value
 from kernelsweep.model.builds_and_runs import GpuModel
-from kernelsweep.model.scalars import Scalar, WrittenFloat, as_text, same_value
 from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.datasets import SuiteMember
 

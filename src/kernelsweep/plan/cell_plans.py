@@ -14,9 +14,9 @@ from pydantic import BaseModel
 from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config, Settings
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Run
 from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.model.scalars import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
 from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.plan.cell import Cell, baseline_label, match_baselines

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelsweep.config.models import Suite
 from kernelsweep.errors import ConfigError
-from kernelsweep.model.scalars import Scalar, as_text
+from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.plan.deps.project_files import TooManyPaths, matching_paths, path_hint
 
 _WILDCARD = re.compile(r"(\{\w+\}|\*\*/|\*|\?)")

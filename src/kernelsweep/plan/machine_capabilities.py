@@ -8,10 +8,7 @@ from kernelsweep.backends.nvidia import nvcc
 from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
 from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
-from kernelsweep.model import path_marks
-from kernelsweep.model.builds_and_runs import Build, GpuModel, Run, Tool
-from kernelsweep.plan.deps.source_tree import programs_of
-from kernelsweep.provenance.tool_and_driver_versions import (
+from kernelsweep.invalidation.tool_and_driver_versions import (
     HARNESS,
     has_header,
     interpreter_of,
@@ -22,6 +19,9 @@ from kernelsweep.provenance.tool_and_driver_versions import (
     version_of,
     versions_of,
 )
+from kernelsweep.model import path_placeholders
+from kernelsweep.model.builds_and_runs import Build, GpuModel, Run, Tool
+from kernelsweep.plan.deps.source_tree import programs_of
 
 # Fewer cells are not worth a job in a cluster's queue.
 _CELLS_PER_CLUSTER_JOB = 100
@@ -69,7 +69,9 @@ class Machine:
         if reason := _why_not_installed(programs_of(build.commands, build.env), packages):
             return reason
         compiler = next((word for word in words if is_compiler(word) and "=" not in word), "nvcc" if gpu else "c++")
-        folders = [str(self._root / word[2:].replace(path_marks.ROOT, ".")) for word in words if word.startswith("-I")]
+        folders = [
+            str(self._root / word[2:].replace(path_placeholders.ROOT, ".")) for word in words if word.startswith("-I")
+        ]
         for header in build.headers:
             if not has_header(
                 locate(Tool(compiler)) or compiler, header, tuple(folder for folder in folders if "\0" not in folder)

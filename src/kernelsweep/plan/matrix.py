@@ -11,8 +11,8 @@ from kernelsweep.config import result_columns
 from kernelsweep.config.merge_settings import MergedSettings, merge_layers
 from kernelsweep.config.models import AxisValue, Config, Experiment, Gpu, Settings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.model.builds_and_runs import GpuModel
-from kernelsweep.model.scalars import Scalar, as_text
 from kernelsweep.model.stage_registry import default_stages
 from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.cell import NAMED_AXES, Cell, selected

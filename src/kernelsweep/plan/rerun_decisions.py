@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelsweep.host.digests import FileDigests
+from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.plan.machine_capabilities import Machine
-from kernelsweep.provenance.changed_inputs import ReadChanges
 from kernelsweep.stats.verdict_rule import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.derived_checksums import load_verdict_cache
 from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison, Job
 from kernelsweep.store.layout import DIGESTS
-from kernelsweep.store.version_comparison import any_differs, baselines_versions, first_differing
+from kernelsweep.store.tool_version_comparison import any_differs, baselines_versions, first_differing
 
 NOT_STORED = "no stored result"
 _FORCED = "asked for again"

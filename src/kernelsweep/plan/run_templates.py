@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from kernelsweep.config.models import Check, RunSettings
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.digests import PartialDigest, digest_value
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Data, Run
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.placeholders import Placeholders, variables_of
@@ -69,8 +69,12 @@ def priming_run(run: Run, command: tuple[str, ...]) -> Run:
     Its key omits the stage, so that stages which start the program in the same way share it.
     """
     text = "".join([*run.prefix, *command, *run.env.values(), run.cwd])
-    params = run.params if path_marks.CELLS in text else None
-    data = run.data.identity if run.data and (path_marks.DATASET in text or path_marks.CELLS in text) else None
+    params = run.params if path_placeholders.CELLS in text else None
+    data = (
+        run.data.identity
+        if run.data and (path_placeholders.DATASET in text or path_placeholders.CELLS in text)
+        else None
+    )
     invocation = [run.prefix, command, run.env, run.cwd, run.files.digest, run.build and run.build.key, run.cache]
     return replace(
         run,

@@ -4,11 +4,11 @@ import os
 import re
 from typing import Any
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.command import checked_extra_args, counts_launches
 from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import covers_the_process
 from kernelsweep.model.timer_registry import TIMERS, Timer
 from kernelsweep.plan.cell import Cell
@@ -155,7 +155,7 @@ def _require_a_gpu(timer: Timer, on_host: bool, where: KeyPath) -> None:
 
 def _in_scratch(path: str, where: KeyPath) -> str:
     """The path relative to {scratch}, which it must be inside."""
-    name = os.path.normpath(path.removeprefix(f"{path_marks.SCRATCH}/"))
-    if not path.startswith(f"{path_marks.SCRATCH}/") or "\0" in name or name.split("/")[0] in ("", ".."):
+    name = os.path.normpath(path.removeprefix(f"{path_placeholders.SCRATCH}/"))
+    if not path.startswith(f"{path_placeholders.SCRATCH}/") or "\0" in name or name.split("/")[0] in ("", ".."):
         raise ConfigError(where, "must start with {scratch}/. A file elsewhere could be left from an earlier process.")
     return name

@@ -10,7 +10,7 @@ from kernelsweep.config.models import Config, Experiment, RunSettings
 from kernelsweep.config.result_columns import PLACEHOLDERS
 from kernelsweep.config.templates import names_in, names_in_command
 from kernelsweep.grouping import grouped
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.cell_plans import CellPlan

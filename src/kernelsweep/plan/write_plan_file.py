@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep import __version__
-from kernelsweep.model.path_marks import ROOT, show_marks
-from kernelsweep.model.scalars import WrittenFloat
+from kernelsweep.model.axis_values import WrittenFloat
+from kernelsweep.model.path_placeholders import ROOT, show_marks
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.store.index import Index, RecordHeader
 

@@ -15,7 +15,7 @@ from kernelsweep.results.latest_results import Result, Results
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.derived_checksums import Answer
-from kernelsweep.store.version_comparison import any_differs
+from kernelsweep.store.tool_version_comparison import any_differs
 
 PROBLEM_STATUSES = (*FAULTS, "unsupported")
 NOT_MEASURED = "not measured"

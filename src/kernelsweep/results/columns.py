@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config import result_columns
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
 from kernelsweep.results.record_metrics import Row
 

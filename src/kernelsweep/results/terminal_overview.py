@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kernelsweep.grouping import grouped
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import SECONDARY, TIME, Measure
-from kernelsweep.model.scalars import as_text
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults
 from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import differs_from_time

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from kernelsweep.host.digests import digest_file, digest_value
 from kernelsweep.host.paths import is_inside, normalize_path
+from kernelsweep.invalidation import observer
+from kernelsweep.invalidation.observer import CACHE_FOLDERS, Access, signature_of
 from kernelsweep.model.builds_and_runs import Build
-from kernelsweep.provenance import observer
-from kernelsweep.provenance.observer import CACHE_FOLDERS, Access, signature_of
 from kernelsweep.readers.file_references import CODE
+from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds, is_environment
 from kernelsweep.runner.file_reads.process_reads import EDITED, is_in_any, written_paths
-from kernelsweep.runner.file_reads.project_bounds import ProjectBounds, is_environment
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder

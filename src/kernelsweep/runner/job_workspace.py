@@ -17,12 +17,12 @@ from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.host.process_outcome import Outcome
-from kernelsweep.model import path_marks
+from kernelsweep.host.failure_reasons import Outcome
+from kernelsweep.invalidation.changed_inputs import digest_if_exists
+from kernelsweep.invalidation.observer import READ, Access, signature_of
+from kernelsweep.invalidation.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
-from kernelsweep.provenance.changed_inputs import digest_if_exists
-from kernelsweep.provenance.observer import READ, Access, signature_of
-from kernelsweep.provenance.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.readers.file_references import CODE
 from kernelsweep.runner.file_reads.job_reads import ObservedReads, Work
 from kernelsweep.store import layout
@@ -33,7 +33,7 @@ from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.progress import ProgressWriter
 from kernelsweep.store.records import RawFile, Record, encode
-from kernelsweep.store.version_comparison import joint_versions
+from kernelsweep.store.tool_version_comparison import joint_versions
 
 
 class ProgramCache:
@@ -121,11 +121,11 @@ class Workspace:
 
     def paths(self, build: Build | None, data: Data | None) -> dict[str, str]:
         """The path that each mark in a command stands for."""
-        paths = {path_marks.ROOT: str(self.root), path_marks.HARNESS: str(INCLUDE_FOLDER)}
+        paths = {path_placeholders.ROOT: str(self.root), path_placeholders.HARNESS: str(INCLUDE_FOLDER)}
         if build:
-            paths[path_marks.OUT] = str(self.folder(build).out)
+            paths[path_placeholders.OUT] = str(self.folder(build).out)
         if data:
-            paths[path_marks.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
+            paths[path_placeholders.DATASET] = str(self.folder(data.generator).out) if data.generator else data.path
         return paths
 
     def cache_of(self, run: Run) -> ProgramCache | None:

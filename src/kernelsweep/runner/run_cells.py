@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory
-from kernelsweep.host.process_outcome import MachineFault, Outcome
+from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.model.builds_and_runs import Run, group_by_process
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.run_program import Attempt, PartialResultsCallback, launch

@@ -11,11 +11,11 @@ from typing import Any
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
+from kernelsweep.host.failure_reasons import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
-from kernelsweep.host.process_outcome import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
-from kernelsweep.model import path_marks
+from kernelsweep.invalidation.tool_and_driver_versions import HARNESS
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
-from kernelsweep.provenance.tool_and_driver_versions import HARNESS
 from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports
 from kernelsweep.runner import program_environment
 from kernelsweep.runner.job_workspace import Workspace
@@ -55,14 +55,17 @@ def launch(
     with workspace.temporary.acquire() as folder:
         instrument = make_instrument(runs, folder)
         paths = workspace.paths(first.build, first.data)
-        paths |= {path_marks.SCRATCH: str(instrument.scratch), path_marks.CELLS: str(folder / "cells.jsonl")}
-        paths |= {path_marks.CACHE: str(cache.folder)} if (cache := workspace.cache_of(first)) else {}
+        paths |= {
+            path_placeholders.SCRATCH: str(instrument.scratch),
+            path_placeholders.CELLS: str(folder / "cells.jsonl"),
+        }
+        paths |= {path_placeholders.CACHE: str(cache.folder)} if (cache := workspace.cache_of(first)) else {}
         if first.params is not None:
-            Path(paths[path_marks.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
+            Path(paths[path_placeholders.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
         if instrument.fault_key and (fault := workspace.host_cache.lookup("fault", instrument.fault_key)):
             raise MachineFault(fault)
         try:
-            cwd, paths[path_marks.ROOT] = program_environment.enter(workspace, first, paths)
+            cwd, paths[path_placeholders.ROOT] = program_environment.enter(workspace, first, paths)
             launcher = instrument.launcher()
         except UnusableOutput as problem:
             return Attempt({run: Outcome("failed", str(problem)) for run in runs})
@@ -77,7 +80,7 @@ def launch(
 
         def interpret(finished: Finished, readings: dict[str, Any]) -> Attempt:
             attempt = _interpret(runs, finished, instrument)
-            shown = shlex.join(map(path_marks.show_marks, (*first.prefix, *first.command)))
+            shown = shlex.join(map(path_placeholders.show_marks, (*first.prefix, *first.command)))
             for outcome in attempt.outcomes.values():
                 outcome.evidence |= {"command": shown, **readings}
                 if outcome.status != "ok":
@@ -164,7 +167,7 @@ class _BatchProgress:
 
 def _request(workspace: Workspace, run: Run) -> bytes:
     """One cell's line in the file that a batch program gets as {cells}."""
-    path = workspace.paths(None, run.data).get(path_marks.DATASET)
+    path = workspace.paths(None, run.data).get(path_placeholders.DATASET)
     request: dict[str, object] = {"id": cell_id(run), "stage": run.stage, "path": path, "params": run.params}
     # Other programs may refuse fields that they do not know.
     if run.stage == "timing" and HARNESS in (*run.tools, *(run.build.tools if run.build else ())):

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from kernelsweep.config.yaml_document import reject_alias_explosion
 from kernelsweep.errors import KernelsweepError, plain_exit, suggestion
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
 from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep

@@ -19,15 +19,15 @@ from typing import Any, NamedTuple
 
 from kernelsweep.backends.nvidia.cupti import tracer
 from kernelsweep.config.default_figures import with_default_figures
-from kernelsweep.config.views import Figure, Presentation
+from kernelsweep.config.figure_and_table_models import Figure, Presentation
 from kernelsweep.host.cleanup import clear_after_killed_jobs
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 from kernelsweep.plan.deps.command_files import CommandReader
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.deps.revisions import remove_unused
 from kernelsweep.plan.deps.scanner import Scanner
+from kernelsweep.plan.figure_and_table_checks import script_sources
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
-from kernelsweep.plan.view_data_checks import script_sources
 from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
@@ -160,7 +160,7 @@ def _files_read(name: str, figure: Figure, sweep: Sweep, root: Path) -> list[str
     if not figure.script:
         return []
     project = ProjectFiles(root, [])
-    refs = CommandReader(project).read([("python3", figure.script)], {}, path_marks.ROOT)
+    refs = CommandReader(project).read([("python3", figure.script)], {}, path_placeholders.ROOT)
     files = Scanner(project, sweep.digests).of(script_sources(figure, project, ("figures", name)), refs)
     return [os.path.relpath(path, root) for path in files.digests]
 

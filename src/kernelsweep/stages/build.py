@@ -12,12 +12,12 @@ from kernelsweep.backends.instrument import SCRATCH
 from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.host.digests import digest_value
+from kernelsweep.host.failure_reasons import describe, judge
 from kernelsweep.host.process import run_process
-from kernelsweep.host.process_outcome import describe, judge
-from kernelsweep.model import path_marks
+from kernelsweep.invalidation import observer
+from kernelsweep.invalidation.tool_and_driver_versions import versions_of
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Patterns
-from kernelsweep.provenance import observer
-from kernelsweep.provenance.tool_and_driver_versions import versions_of
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.runner.build_copies import CopyAccesses, ProjectCopy, copy_sources
 from kernelsweep.runner.file_reads.job_reads import ReadRecorder
@@ -116,21 +116,21 @@ class _Attempt:
     def _working_folder(self, temporary: Path) -> AbstractContextManager[tuple[Path, dict[str, str]]]:
         """The folder that the commands run in, and the paths that they get."""
         build, folder, root = self._build, self._folder, self._workspace.root
-        paths = self._workspace.paths(build, build.data) | {path_marks.SCRATCH: str(temporary / SCRATCH)}
-        cwd = os.path.normpath(path_marks.fill_marks(build.private_cwd or path_marks.ROOT, paths))
+        paths = self._workspace.paths(build, build.data) | {path_placeholders.SCRATCH: str(temporary / SCRATCH)}
+        cwd = os.path.normpath(path_placeholders.fill_marks(build.private_cwd or path_placeholders.ROOT, paths))
         if _needs_shell_safe_copy(build, paths):
             return _shell_safe_copy(build, folder, paths, cwd, temporary)
         if build.private_cwd is None and not self._copy:
             return nullcontext((root, paths))
         folder.copy_of(root).mkdir(parents=True, exist_ok=True)
         copied_cwd = folder.copy_of(cwd) if self._copy else copy_sources(build, folder, cwd)
-        return nullcontext((copied_cwd, paths | {path_marks.ROOT: str(folder.copy_of(root))}))
+        return nullcontext((copied_cwd, paths | {path_placeholders.ROOT: str(folder.copy_of(root))}))
 
     def _redirected_to_copy(self) -> Build:
         """The build, with literal paths into the project redirected to the project's copy, if there is one."""
 
         def marked(text: str) -> str:
-            return text.replace(f"{self._workspace.root}/", f"{path_marks.ROOT}/") if self._copy else text
+            return text.replace(f"{self._workspace.root}/", f"{path_placeholders.ROOT}/") if self._copy else text
 
         commands = tuple(tuple(map(marked, command)) for command in self._build.commands)
         return replace(self._build, commands=commands, env={name: marked(v) for name, v in self._build.env.items()})
@@ -149,11 +149,11 @@ class _Attempt:
 
 
 def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRecorder, guard: dict[str, str]) -> Record:
-    own_env = {name: path_marks.fill_marks(value, paths) for name, value in build.env.items()}
+    own_env = {name: path_placeholders.fill_marks(value, paths) for name, value in build.env.items()}
     # make goes by dates and not by flags, so without -B it would keep what another flag set generated.
     env = with_verbose_ptxas({**os.environ, "PWD": str(cwd), "MAKEFLAGS": "B", **guard, **own_env})
 
-    shown = [shlex.join(map(path_marks.show_marks, command)) for command in build.commands]
+    shown = [shlex.join(map(path_placeholders.show_marks, command)) for command in build.commands]
     record = Record(build.key, "ok", timeout=build.timeout, tools=versions_of(build.tools), log="")
     record.evidence = {"commands": shown, "kernels": []}
     for command in build.commands:
@@ -168,7 +168,7 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
         if problem := judge(finished, Patterns(), build.timeout):
             record.status, record.reason = problem.status, problem.reason
             return record
-    out = Path(paths[path_marks.OUT])
+    out = Path(paths[path_placeholders.OUT])
     if build.makes_out and not out.exists():
         record.status, record.reason = "failed", "the command exited with 0 but did not create {out}"
     elif build.makes_a_dataset:
@@ -178,7 +178,7 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
 
 def _needs_shell_safe_copy(build: Build, paths: dict[str, str]) -> bool:
     uses_nvcc = any(os.path.basename(tool.name) == "nvcc" for tool in build.tools)
-    return uses_nvcc and bool(SHELL_EXPANDED.search(paths[path_marks.ROOT] + paths[path_marks.HARNESS]))
+    return uses_nvcc and bool(SHELL_EXPANDED.search(paths[path_placeholders.ROOT] + paths[path_placeholders.HARNESS]))
 
 
 @contextmanager
@@ -189,7 +189,7 @@ def _shell_safe_copy(
 
     Yields the working folder and the paths for the commands. What they make is then moved to `folder`.
     """
-    root, staged = Path(paths[path_marks.ROOT]), BuildFolder(temporary, build.key)
+    root, staged = Path(paths[path_placeholders.ROOT]), BuildFolder(temporary, build.key)
     copy_sources(build, staged, cwd)
     staged.copy_of(root).mkdir(parents=True, exist_ok=True)
     safe_root, renamed = staged.copy_of("/"), []
@@ -199,12 +199,12 @@ def _shell_safe_copy(
     # Links will do for what nvcc does not compile.
     links = {
         mark: temporary / mark.strip("\0") / Path(paths[mark]).name
-        for mark in {path_marks.HARNESS, path_marks.DATASET} & {*paths}
+        for mark in {path_placeholders.HARNESS, path_placeholders.DATASET} & {*paths}
     }
     for mark, link in links.items():
         link.parent.mkdir()
         link.symlink_to(paths[mark])
-    safe = links | {path_marks.ROOT: safe_root, path_marks.OUT: staged.out}
+    safe = links | {path_placeholders.ROOT: safe_root, path_placeholders.OUT: staged.out}
     yield (safe_root / os.path.relpath(cwd, root)).resolve(), paths | {mark: str(path) for mark, path in safe.items()}
     for original in reversed(renamed):
         original.with_name(SHELL_EXPANDED.sub("_", original.name)).rename(original)

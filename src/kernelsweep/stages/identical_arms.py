@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.host.digests import digest_file
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.file_references import SHELL_SCRIPT
 from kernelsweep.runner.job_workspace import Workspace
@@ -34,7 +34,7 @@ def _invocation(workspace: Workspace, run: Run) -> object:
     env = {
         name: value
         for name, value in run.env.items()
-        if os.environ.get(name) != value.replace(path_marks.ROOT, str(workspace.root))
+        if os.environ.get(name) != value.replace(path_placeholders.ROOT, str(workspace.root))
     }
     # Arms that time different parts of one program's output are not the same measurement.
     measured = run.region, [run.options.get(name) for name in ("pattern", "file", "columns")]

@@ -13,8 +13,8 @@ from typing import Any
 
 from kernelsweep.backends.instrument import Instrument, with_secondary_measures
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.host.failure_reasons import NothingSupported
 from kernelsweep.host.process import OUTPUT_LIMIT_BYTES, Finished
-from kernelsweep.host.process_outcome import NothingSupported
 from kernelsweep.model.builds_and_runs import Run, is_read_from_output
 from kernelsweep.model.measure_registry import LATENCY, TIME
 from kernelsweep.model.timer_registry import TIMERS

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from kernelsweep.host.digests import digest_value
-from kernelsweep.host.process_outcome import Outcome
+from kernelsweep.host.failure_reasons import Outcome
 from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.runner.job_workspace import Workspace

@@ -25,8 +25,8 @@ from kernelsweep.stats.launch_grouping import (
     require_equal_call_counts,
     require_more_than_warm_up,
 )
-from kernelsweep.stats.region_instances import Instances, Timeline
 from kernelsweep.stats.time_spans import union_by_call
+from kernelsweep.stats.trace_regions import Instances, Timeline
 
 
 @dataclass

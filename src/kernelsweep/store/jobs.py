@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.grouping import grouped, split_into
+from kernelsweep.model.axis_values import Scalar
 from kernelsweep.model.builds_and_runs import Build, GpuModel, Run
-from kernelsweep.model.scalars import Scalar
 from kernelsweep.stats.verdict_rule import Criterion
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically

@@ -13,12 +13,13 @@ from pathlib import Path
 from kernelsweep.backends.nvidia.cupti.tracer import compile_command, tracing_env
 from kernelsweep.backends.nvidia.devices import Device, visible_devices, why_no_device
 from kernelsweep.backends.nvidia.ncu import command as ncu
-from kernelsweep.backends.nvidia.ncu.output import machine_fault, read_ncu
+from kernelsweep.backends.nvidia.ncu.error_messages import machine_fault
+from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_cupti, find_ncu, find_nvcc, with_nvcc
 from kernelsweep.errors import CheckFailed, UnusableOutput
 from kernelsweep.harness import INCLUDE_FOLDER, TRACER_SOURCE
+from kernelsweep.host.failure_reasons import require_success
 from kernelsweep.host.process import Finished, printed_version, run_process
-from kernelsweep.host.process_outcome import require_success
 from kernelsweep.model.builds_and_runs import Region
 
 _TIMEOUT_SECONDS = 120
@@ -130,7 +131,7 @@ def counters(folder: Path, device: Device) -> str:
 def trace(folder: Path, device: Device) -> str:
     # Imported late: they need numpy, which may be the missing package.
     from kernelsweep.backends.nvidia.cupti.trace_files import read_traces
-    from kernelsweep.stats.region_instances import Timeline
+    from kernelsweep.stats.trace_regions import Timeline
     from kernelsweep.stats.traced_calls import traced_calls
 
     traces = Path(tempfile.mkdtemp(dir=folder))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kernelsweep.backends.instrument import CheckReader, JobContext
 from kernelsweep.backends.nvidia.toolkit import find_sanitizer
+from kernelsweep.host.failure_reasons import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.host.process_outcome import MachineFault, Outcome, shorten
 from kernelsweep.model.builds_and_runs import Run
 
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (?:.*\()?([0-9]+) error")

@@ -25,7 +25,7 @@
         __attribute__((alias(#same_as), visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-// As provenance/observer.py reads them.
+// As invalidation/observer.py reads them.
 enum kind {
     READ = 'r', LOADED = 'l', EXECUTED = 'x', FOUND = 'f', MISSING = 'm', LISTED = 'd', RESOLVED = 's',
     REPLACED = 'w', UPDATED = 'u', TOUCHED = 't', REFUSED = '!',

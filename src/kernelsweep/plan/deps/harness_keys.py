@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kernelsweep.harness import INCLUDE_FOLDER, PYTHON_SOURCES
+from kernelsweep.invalidation.tool_and_driver_versions import HARNESS
 from kernelsweep.model.builds_and_runs import Files, Tool
-from kernelsweep.provenance.tool_and_driver_versions import HARNESS
 
 _PYTHON_DIGESTS = {
     "__init__.py": "bcd14adace9be8c320a18049f49784fd",

@@ -14,9 +14,9 @@ from pathlib import Path
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.host import git
 from kernelsweep.host.digests import FileDigests, digest_value
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Files
-from kernelsweep.model.scalars import as_text
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.deps.command_files import CommandReferences
 from kernelsweep.plan.deps.git_exports import Export, exported
@@ -72,7 +72,7 @@ class RevisionTree(SourceTree):
 
     def reject_absolute_paths(self, words: Sequence[str], where: KeyPath) -> None:
         """Rejects absolute paths into the repository, which would read the work tree at every revision."""
-        for name in (name for word in words if path_marks.ROOT not in word for name in path_like_words(word)):
+        for name in (name for word in words if path_placeholders.ROOT not in word for name in path_like_words(word)):
             inside = self._in_repository(_OPTION.sub("", name))
             if inside and self._has(str(self._repository / inside)):
                 problem = f"'{name}' would be the work tree's at every revision. Give it from the project folder."

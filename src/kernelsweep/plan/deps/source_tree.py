@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.host.digests import FileDigests
-from kernelsweep.model import path_marks
+from kernelsweep.invalidation.tool_and_driver_versions import CPU, is_compiler, is_python
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Files, Tool
 from kernelsweep.plan.deps.command_files import CODE, CommandReader, CommandReferences
 from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
 from kernelsweep.plan.deps.scanner import Scanner
 from kernelsweep.plan.placeholders import anchored
-from kernelsweep.provenance.tool_and_driver_versions import CPU, is_compiler, is_python
 
 Commands = Sequence[Sequence[str]]
 
@@ -55,7 +55,7 @@ class SourceTree:
         found = []
         for entry in entries:
             if not (matches := self._matching(entry)):
-                raise self._no_match(path_marks.show_marks(entry), entries, ("kernels", kernel, "sources"))
+                raise self._no_match(path_placeholders.show_marks(entry), entries, ("kernels", kernel, "sources"))
             found += matches
         found = list(dict.fromkeys(found))
         self.found_sources.add(entries)
@@ -100,7 +100,7 @@ def collected_by_pytest(command: Sequence[str], cwd: str, project: ProjectFiles)
     """The test files that a pytest command discovers: in the folders that it names, or else where it runs."""
     if not (at := [n for n, word in enumerate(command) if os.path.basename(word) in ("pytest", "py.test")]):
         return
-    cwd, *words = (word.replace(path_marks.ROOT, project.root) for word in (cwd, *command[at[0] + 1 :]))
+    cwd, *words = (word.replace(path_placeholders.ROOT, project.root) for word in (cwd, *command[at[0] + 1 :]))
     named = [project.absolute(word.partition("::")[0], cwd) for word in words if word]
     for path in [*filter(os.path.exists, named)] or filter(os.path.isdir, [cwd]):
         yield from filter(_TEST_FILE.fullmatch, project.expand(path))
@@ -143,7 +143,7 @@ def package_tools(names: Sequence[str], commands: Commands, env: Mapping[str, st
         return []
 
     def known(text: str | None) -> str | None:
-        text = text and text.replace(path_marks.ROOT, root)
+        text = text and text.replace(path_placeholders.ROOT, root)
         return None if text is None or "\0" in text else text
 
     named = next((word for command in commands for word in command if is_python(word)), commands[-1][0])

@@ -7,14 +7,14 @@ from statistics import fmean
 import seaborn as sns
 
 from kernelsweep.config.expressions import as_number
-from kernelsweep.config.view_checks import expression_errors_at
+from kernelsweep.config.figure_and_table_checks import expression_errors_at
 from kernelsweep.errors import ConfigError, suggestion
 from kernelsweep.present.figures.chart import Chart, CsvRows, DodgedPositions, draw_error_bars
 from kernelsweep.present.figures.style import BLACK, SEGMENT_COLOURS, nth_style
 from kernelsweep.present.figures.ticks import Categories
+from kernelsweep.present.views.aggregation import Mark, Metric
 from kernelsweep.present.views.labels import with_unit
 from kernelsweep.present.views.missing_values import NO_BASELINE, gap_by_status
-from kernelsweep.present.views.pooling import Mark, Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.units import Unit, base_unit, with_prefix
 from kernelsweep.results.trace_metrics import BUILT_IN

@@ -10,7 +10,7 @@ from kernelsweep.config.expressions import numeric
 from kernelsweep.present.figures.chart import Chart, CsvRows, DodgedPositions
 from kernelsweep.present.figures.layout import Panel
 from kernelsweep.present.figures.style import BLACK, SeriesStyle
-from kernelsweep.present.views.pooling import Mark, Metric
+from kernelsweep.present.views.aggregation import Mark, Metric
 
 _MEAN: dict[str, Any] = {"marker": "D", "mfc": "white", "mec": BLACK, "mew": 0.7, "markersize": 3.2, "zorder": 4}
 

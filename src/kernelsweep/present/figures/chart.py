@@ -10,14 +10,14 @@ from typing import Any
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from kernelsweep.config.views import ONE_COLUMN, TWO_COLUMNS, Figure
+from kernelsweep.config.figure_and_table_models import ONE_COLUMN, TWO_COLUMNS, Figure
 from kernelsweep.errors import ConfigError
 from kernelsweep.grouping import grouped
 from kernelsweep.present.figures.layout import Direction, Layout, Panel
 from kernelsweep.present.figures.style import BLACK, SERIES_COLOURS, SeriesStyle, series_styles
+from kernelsweep.present.views.aggregation import Key, Mark, Metric
 from kernelsweep.present.views.labels import Naming, one_line
 from kernelsweep.present.views.missing_values import gap_notes
-from kernelsweep.present.views.pooling import Key, Mark, Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernelsweep.config.expressions import numeric
-from kernelsweep.config.views import Figure
+from kernelsweep.config.figure_and_table_models import Figure
 from kernelsweep.present.views.selection import Selection
 
 _MOST_MARKS, _MOST_SERIES, _MOST_PANELS, _FEWEST_IN_A_LINE = 48, 10, 12, 4

@@ -25,10 +25,10 @@ from kernelsweep.present.figures.style import GREY, TICK_SIZE, print_style
 from kernelsweep.present.figures.text import height_of, wrapped
 from kernelsweep.present.figures.user_script import draw_by_script
 from kernelsweep.present.spreadsheets import as_csv
+from kernelsweep.present.views.aggregation import Metric
 from kernelsweep.present.views.labels import one_line
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_notes
-from kernelsweep.present.views.pooling import Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.store.atomic import replacing, write_atomically

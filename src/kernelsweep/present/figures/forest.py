@@ -10,7 +10,7 @@ from kernelsweep.present.figures.chart import Chart, CsvRows, DodgedPositions, d
 from kernelsweep.present.figures.layout import Panel
 from kernelsweep.present.figures.style import BLACK, GREY, NOTE_SIZE, SeriesStyle
 from kernelsweep.present.figures.text import height_of
-from kernelsweep.present.views.pooling import Mark
+from kernelsweep.present.views.aggregation import Mark
 from kernelsweep.present.views.units import ratio_texts
 
 # In inches.

@@ -15,7 +15,7 @@ from kernelsweep.present.figures.layout import Layout, Panel
 from kernelsweep.present.figures.style import BLACK, LABEL_SIZE, NOTE_SIZE, SMALLEST_SIZE, lightness
 from kernelsweep.present.figures.text import height_of, width_of, wrapped
 from kernelsweep.present.figures.ticks import set_numeric_ticks
-from kernelsweep.present.views.pooling import Mark
+from kernelsweep.present.views.aggregation import Mark
 from kernelsweep.present.views.units import plain_text, ratio_texts
 
 _MISSING: dict[str, Any] = {"facecolor": "white", "edgecolor": "#888888", "hatch": "xxxxx", "linewidth": 0}

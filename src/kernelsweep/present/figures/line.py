@@ -8,8 +8,8 @@ from kernelsweep.config.expressions import numeric
 from kernelsweep.config.result_columns import SHAPE
 from kernelsweep.errors import ConfigError
 from kernelsweep.present.figures.chart import Chart, CsvRows, draw_error_bars
+from kernelsweep.present.views.aggregation import Key, Mark
 from kernelsweep.present.views.labels import with_unit
-from kernelsweep.present.views.pooling import Key, Mark
 from kernelsweep.present.views.units import base_unit, with_prefix
 
 _MOST_MEASURED_TICKS, _MOST_LARGE_MARKERS = 24, 24

@@ -12,8 +12,8 @@ from kernelsweep.grouping import grouped
 from kernelsweep.present.figures.chart import Chart, CsvRows
 from kernelsweep.present.figures.layout import Panel
 from kernelsweep.present.figures.style import BLACK, nth_style
+from kernelsweep.present.views.aggregation import Mark, Metric
 from kernelsweep.present.views.labels import with_unit
-from kernelsweep.present.views.pooling import Mark, Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import base_unit, plain_text, with_prefix

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
-from kernelsweep.present.views.pooling import Key
+from kernelsweep.present.views.aggregation import Key
 from kernelsweep.present.views.selection import Selection
 
 # In points.

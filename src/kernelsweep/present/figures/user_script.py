@@ -15,7 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure as MplFigure
 from matplotlib.text import Text
 
-from kernelsweep.config.views import ONE_COLUMN, Figure
+from kernelsweep.config.figure_and_table_models import ONE_COLUMN, Figure
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.present.figures.chart import CsvRows
 from kernelsweep.present.figures.style import GREY, NOTE_SIZE, SERIES_COLOURS, series_styles

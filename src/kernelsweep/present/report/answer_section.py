@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernelsweep.config.views import Table
+from kernelsweep.config.figure_and_table_models import Table
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.present.views.aggregation import Mark, Metric
 from kernelsweep.present.views.labels import Naming
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
-from kernelsweep.present.views.pooling import Mark, Metric
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import plain_text, ratio_texts
 from kernelsweep.results.row_warnings import verdict_conflict

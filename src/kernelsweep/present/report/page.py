@@ -19,8 +19,8 @@ from kernelsweep import __version__
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.grouping import grouped
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.model.scalars import as_text
 from kernelsweep.present.report.answer_section import answer_of
 from kernelsweep.present.tables.pivot import Pivot, grid_of
 from kernelsweep.present.views.load_results import Study

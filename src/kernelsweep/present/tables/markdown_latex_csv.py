@@ -9,8 +9,8 @@ from typing import Any
 
 from kernelsweep.present.spreadsheets import as_csv
 from kernelsweep.present.tables.pivot import Column, Field, Grid, Pivot, Value, grid_of
+from kernelsweep.present.views.aggregation import Key
 from kernelsweep.present.views.load_results import Study
-from kernelsweep.present.views.pooling import Key
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from kernelsweep.config.expressions import numeric
 from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.grouping import grouped
+from kernelsweep.present.views.aggregation import Key, Mark, Metric
 from kernelsweep.present.views.intervals import TIME_COLUMNS, compares_times
 from kernelsweep.present.views.labels import Naming, one_line
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
-from kernelsweep.present.views.pooling import Key, Mark, Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import ratio_texts, rounded

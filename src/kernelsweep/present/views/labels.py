@@ -9,9 +9,9 @@ from typing import Any
 
 from kernelsweep.config.expressions import is_equal, numeric
 from kernelsweep.grouping import grouped
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.model.scalars import as_text
-from kernelsweep.present.views.pooling import Key, Metric
+from kernelsweep.present.views.aggregation import Key, Metric
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import Unit, base_unit, with_prefix

@@ -9,10 +9,10 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config import result_columns
-from kernelsweep.config.view_checks import AXES, formulas_of
-from kernelsweep.config.views import Presentation
+from kernelsweep.config.figure_and_table_checks import AXES, formulas_of
+from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.results.columns import METADATA
 from kernelsweep.store import layout

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelsweep.config.expressions import Formula
+from kernelsweep.config.figure_and_table_checks import expression_errors_at
 from kernelsweep.config.result_columns import COMPARISON
-from kernelsweep.config.view_checks import expression_errors_at
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.load_results import Row, Study

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from kernelsweep.config import view_checks
+from kernelsweep.config import figure_and_table_checks
 from kernelsweep.config.expressions import Formula, as_number
+from kernelsweep.config.figure_and_table_checks import expression_errors_at, is_chosen
+from kernelsweep.config.figure_and_table_models import Condition, View
 from kernelsweep.config.result_columns import SUMMARY
-from kernelsweep.config.view_checks import expression_errors_at, is_chosen
-from kernelsweep.config.views import Condition, View
 from kernelsweep.errors import KeyPath
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.rows_with_baselines import Entry, arm_axes, columns_read, entries_of, with_missing_cases
@@ -20,9 +20,9 @@ class Selection:
     def __init__(self, study: Study, view: View, where: KeyPath, further: Iterable[str] = ()) -> None:
         """Reads and filters the entries. `further` has columns that the view needs without naming them."""
         self.study, self.view, self.where = study, view, where
-        self.formulas = view_checks.compiled(view, where, study.formulas)
+        self.formulas = figure_and_table_checks.compiled(view, where, study.formulas)
         named = columns_read(self.formulas.values())
-        experiments = view_checks.experiments_of(view, where, study.experiments)
+        experiments = figure_and_table_checks.experiments_of(view, where, study.experiments)
         entries = entries_of(study, experiments, {*named, *further}, every_baseline="baseline" in named)
         self.axes = [*study.axes, *["baseline"] * ("baseline" in named)]
         self.arms = arm_axes(study, entries)
@@ -32,7 +32,7 @@ class Selection:
             entry.values = {axis: entry.row[axis] for axis in self.axes}
         self.compute(*self.formulas)
         rows = [entry.values | entry.row for entry in self.whole] if view.order or view.conditions() else []
-        view_checks.require_named_values(view, self.formulas, rows, self._has_all_values, where)
+        figure_and_table_checks.require_named_values(view, self.formulas, rows, self._has_all_values, where)
 
         conditions = view.conditions()
         by_plan = [condition for condition in conditions if self._is_planned(condition)]
@@ -73,14 +73,14 @@ class Selection:
         rows, found = [entry.values for entry in self.entries], list[str]()
         # A dataset's name mostly tells its suite.
         for axis in sorted(axes, key=lambda axis: axis == "suite"):
-            found += view_checks.varying(rows, [axis], [*within, *found])
+            found += figure_and_table_checks.varying(rows, [axis], [*within, *found])
         return found
 
     def reject_implicit_pooling(self, view: View) -> None:
         """Raises if the view would average over an axis that it does not name."""
         drawn = [entry for entry in self.entries if not (view.leaves_out_baselines and entry.is_baseline)]
         rows = [entry.values for entry in drawn if not entry.has_unknown_cases or "case" in view.groups]
-        view_checks.reject_implicit_pooling(rows, self.axes, view.groups, view, self.where)
+        figure_and_table_checks.reject_implicit_pooling(rows, self.axes, view.groups, view, self.where)
 
     @cached_property
     def has_speedups(self) -> bool:

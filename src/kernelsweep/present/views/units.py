@@ -7,8 +7,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 from statistics import median
 from typing import NamedTuple
 
+from kernelsweep.present.views.aggregation import Mark
 from kernelsweep.present.views.load_results import Study
-from kernelsweep.present.views.pooling import Mark
 
 _MAX_EXTRA_DIGITS = 3
 _DECIMAL_CONTEXT = Context(prec=400)

@@ -9,12 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from kernelsweep.host.digests import FileDigests, digest_value
+from kernelsweep.invalidation import observer
+from kernelsweep.invalidation.changed_inputs import ReadChanges, digest_if_exists
+from kernelsweep.invalidation.observer import Access, Unobservable, signature_of
 from kernelsweep.model.builds_and_runs import Build, Files, Run
-from kernelsweep.provenance import observer
-from kernelsweep.provenance.changed_inputs import ReadChanges, digest_if_exists
-from kernelsweep.provenance.observer import Access, Unobservable, signature_of
+from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds
 from kernelsweep.runner.file_reads.process_reads import EDITED, LogReader, Observation, Subject, is_in_any
-from kernelsweep.runner.file_reads.project_bounds import ProjectBounds
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import Reads, note_unobserved
 from kernelsweep.store.jobs import Job

@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.provenance.changed_inputs import relevant_names
-from kernelsweep.provenance.observer import signature_of
-from kernelsweep.provenance.tool_and_driver_versions import is_python
+from kernelsweep.invalidation.changed_inputs import relevant_names
+from kernelsweep.invalidation.observer import signature_of
+from kernelsweep.invalidation.tool_and_driver_versions import is_python
 from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, imported_modules
 from kernelsweep.store.file_reads import Listing
 

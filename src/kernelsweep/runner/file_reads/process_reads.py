@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.host.paths import is_inside, normalize_path
-from kernelsweep.provenance import observer
-from kernelsweep.provenance.changed_inputs import digest_if_exists, observed_version
-from kernelsweep.provenance.observer import UNOBSERVABLE_PROGRAMS, Access, signature_of
+from kernelsweep.invalidation import observer
+from kernelsweep.invalidation.changed_inputs import digest_if_exists, observed_version
+from kernelsweep.invalidation.observer import UNOBSERVABLE_PROGRAMS, Access, signature_of
 from kernelsweep.runner.file_reads.listed_folders import ListedFolders
-from kernelsweep.runner.file_reads.project_bounds import ProjectBounds
+from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds
 from kernelsweep.store.file_reads import Reads, UsedTool
 
 # A signature that no file has, so that the file counts as edited.

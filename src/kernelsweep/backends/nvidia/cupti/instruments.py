@@ -14,15 +14,15 @@ from kernelsweep.backends.nvidia.cupti.client_log import read_cupti_log
 from kernelsweep.backends.nvidia.cupti.trace_files import OWN_CLIENT, read_traces, saw_other_cupti_client
 from kernelsweep.backends.nvidia.cupti.tracer import tracer_library, tracing_env
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.host.failure_reasons import Outcome
 from kernelsweep.host.process import Finished
-from kernelsweep.host.process_outcome import Outcome
 from kernelsweep.model.activity_columns import pack, trace_from_log
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.printed_times import valid_time
 from kernelsweep.readers.text import file_text
-from kernelsweep.stats.region_instances import Timeline
+from kernelsweep.stats.trace_regions import Timeline
 from kernelsweep.stats.traced_calls import Calls, instances_by_process, traced_calls
 
 

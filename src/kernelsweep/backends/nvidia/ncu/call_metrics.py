@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.launches import Advice
-from kernelsweep.backends.nvidia.ncu.metrics import DURATION, INSTRUCTIONS, PEAK_FMAS, PRECISIONS, combination
+from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, INSTRUCTIONS, PEAK_FMAS, PRECISIONS, combination
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.robust_averages import interquartile_means
 

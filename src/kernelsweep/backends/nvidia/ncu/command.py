@@ -13,11 +13,11 @@ from typing import Any
 
 import psutil
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
-from kernelsweep.backends.nvidia.ncu.output import error_lines
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
+from kernelsweep.backends.nvidia.ncu.error_messages import error_lines
 from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
 from kernelsweep.host.process import output_of, run_process
-from kernelsweep.model import path_marks
+from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Region
 
 _AS_CSV = ("--config-file", "off", "--csv", "--print-units", "base")
@@ -59,7 +59,7 @@ def counts_launches(options: dict[str, Any]) -> bool:
 def ncu_clock(options: dict[str, Any]) -> str:
     """Describes ncu as a timer, with the options that change its readings."""
     clocks = options.get("clock_control", "none")
-    program = path_marks.show_marks(options.get("ncu", "ncu"))
+    program = path_placeholders.show_marks(options.get("ncu", "ncu"))
     return f"{program} (cache_control: {options['cache_control']}, clock_control: {clocks})"
 
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
-from kernelsweep.backends.nvidia.ncu.metrics import DURATION
+from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.printed_times import NANOSECONDS
 

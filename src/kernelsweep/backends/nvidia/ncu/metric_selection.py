@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelsweep.backends.instrument import HostCache
 from kernelsweep.backends.nvidia.ncu import command as ncu
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.command import has_sections, wants_roofline
 from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.errors import UnusableOutput, suggestion

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from kernelsweep.backends.instrument import ANY_CELL_ID, Instrument, JobContext, cell_id, region_of
 from kernelsweep.backends.nvidia.ncu import command as ncu
+from kernelsweep.backends.nvidia.ncu.error_messages import error_lines, machine_fault, skipped_a_graph, unknown_metric
 from kernelsweep.backends.nvidia.ncu.launches import Launch, Profile
 from kernelsweep.backends.nvidia.ncu.metric_selection import NcuNames, kept_metrics, measured_metrics, requested_metrics
-from kernelsweep.backends.nvidia.ncu.output import error_lines, machine_fault, read_ncu, skipped_a_graph, unknown_metric
+from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
+from kernelsweep.host.failure_reasons import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.host.process_outcome import MachineFault, Outcome, shorten
 from kernelsweep.model.builds_and_runs import Region, Run
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.kernel_names import function_name

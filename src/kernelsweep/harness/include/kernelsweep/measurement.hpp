@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "buffers.hpp"
+#include "l2_flush.hpp"
 #include "protocol.hpp"
 
 namespace kernelsweep::harness_internal {

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.ncu import metrics as ncu_metrics
-from kernelsweep.config import result_columns, view_checks
+from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
+from kernelsweep.config import figure_and_table_checks, result_columns
 from kernelsweep.config.expressions import Formula, Row, numeric
+from kernelsweep.config.figure_and_table_checks import AXES, expression_errors_at, is_chosen, require_value
+from kernelsweep.config.figure_and_table_models import Condition, Figure, View
 from kernelsweep.config.models import Config
-from kernelsweep.config.view_checks import AXES, expression_errors_at, is_chosen, require_value
-from kernelsweep.config.views import Condition, Figure, View
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
@@ -72,15 +72,15 @@ class _ViewChecker:
         self._known = {*self._identity, *own, *result_columns.SHAPE * has_files, *ncu_metrics.ALWAYS_SHOWN}
         self._known |= {ncu_metrics.DURATION, *(entry for entry in metrics if ":" not in entry)}
         self._known |= {*map(result_columns.category_column, self._categories)}
-        self.formulas = view_checks.formulas_of(
+        self.formulas = figure_and_table_checks.formulas_of(
             config, self._identity, self._known, partial(ncu_metrics.may_produce_metric, metrics)
         )
 
     def check(self, view: View, where: KeyPath) -> None:
-        experiments = view_checks.experiments_of(view, where, [*self._config.experiments])
-        formulas = view_checks.compiled(view, where, self.formulas)
+        experiments = figure_and_table_checks.experiments_of(view, where, [*self._config.experiments])
+        formulas = figure_and_table_checks.compiled(view, where, self.formulas)
         rows = [row for row in self._rows if row["experiment"] in experiments]
-        view_checks.require_named_values(view, formulas, rows, self._is_known_in_advance, where)
+        figure_and_table_checks.require_named_values(view, formulas, rows, self._is_known_in_advance, where)
         for key, reference in view.references():
             with expression_errors_at((*where, key)):
                 self.check_formula(formulas[reference])
@@ -93,7 +93,7 @@ class _ViewChecker:
             raise ConfigError(where, "filter and exclude leave no cell. Widen them.")
         if chosen and not view.has_automatic_layout and (groups := self._groups(view, formulas)) is not None:
             drawn = [self._rows[n] for n in chosen if not (view.leaves_out_baselines and self._is_baseline[n])]
-            view_checks.reject_implicit_pooling(drawn, self._axes, groups, view, where)
+            figure_and_table_checks.reject_implicit_pooling(drawn, self._axes, groups, view, where)
 
     def check_formula(self, formula: Formula) -> None:
         """Evaluates a formula, which raises if it does arithmetic on text.

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from kernelsweep.config import result_columns
 from kernelsweep.config.expressions import BadExpression, Formula, Formulas, Row, is_equal
+from kernelsweep.config.figure_and_table_models import Figure, Presentation, View
 from kernelsweep.config.result_columns import ALLOWED_VALUES
-from kernelsweep.config.views import Figure, Presentation, View
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
-from kernelsweep.model.scalars import as_text
+from kernelsweep.model.axis_values import as_text
 
 # The columns that tell rows apart, besides the free axes.
 AXES = ("experiment", "kernel", "flags", "gpu", "suite", "dataset", "case")

@@ -17,7 +17,7 @@ from kernelsweep.backends.nvidia.toolkit import find_nvcc, tool_versions
 from kernelsweep.host.digests import digest_file
 from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model.builds_and_runs import Run, Tool
-from kernelsweep.store.version_comparison import HARNESS_NAME
+from kernelsweep.store.tool_version_comparison import HARNESS_NAME
 
 # It does not import the package, since PyTorch takes seconds. A module's name works too: cupy, for cupy-cuda13x.
 _PACKAGE_QUERY = """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelsweep import harness
 from kernelsweep.host.paths import is_inside, normalize_path
-from kernelsweep.provenance.observer import CACHE_FOLDERS
+from kernelsweep.invalidation.observer import CACHE_FOLDERS
 from kernelsweep.readers.file_references import CODE
 from kernelsweep.store import layout
 
