@@ -8,6 +8,6 @@ from kernelsweep.errors import plain_exit
 with plain_exit():
     from kernelsweep.present.report.page import write_report
     from kernelsweep.present.views.load_results import Study
-    from kernelsweep.store.derived_checksums import store_checksums
+    from kernelsweep.store.output_freshness import store_checksums
 
     store_checksums(Path(), [write_report(Study.of_spec(Path(sys.argv[1])))])

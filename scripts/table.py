@@ -8,8 +8,8 @@ from kernelsweep.errors import plain_exit
 with plain_exit():
     from kernelsweep.present.tables.markdown_latex_csv import write_table
     from kernelsweep.present.views.load_results import Study
-    from kernelsweep.store.derived_checksums import store_checksums
     from kernelsweep.store.layout import table_files
+    from kernelsweep.store.output_freshness import store_checksums
 
     study = Study.of_spec(Path(sys.argv[1]))
     (name,) = study.presentation.tables

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from kernelsweep.config.placeholder_syntax import fill_command
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
-from kernelsweep.config.templates import fill_command
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.model import path_placeholders
 

@@ -10,7 +10,7 @@ import yaml
 from kernelsweep.config.figure_and_table_models import FigureKind
 from kernelsweep.config.schema import config_schema
 from kernelsweep.plan.sweep import plan_sweep
-from kernelsweep.results.columns import ADVICE, CATEGORIES, COMMANDS, SUMMARY
+from kernelsweep.results.arrow_tables import ADVICE, CATEGORIES, COMMANDS, SUMMARY
 from kernelsweep.results.parquet_cache import DETAIL_COLUMNS
 from manual import examples
 from projects import REPOSITORY, git

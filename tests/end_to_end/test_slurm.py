@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from kernelsweep.runner import stopping
+from kernelsweep.runner import stop_on_signal
 from namespaces import entered, unavailable
 from projects import REPOSITORY, Project, eventually
 from replayed_gpus import READY, replay_gpus
@@ -65,7 +65,7 @@ def cluster(tmp_path_factory):
     with entered(project, ["bash", str(REPOSITORY / "tests/with-slurm")], "--mount", "--net", "--pid"):
         with project.sweeping(until="job ", arguments=ON_SLURM) as sweep:
             job = re.search(r"job (\d+)", project.starts.read_text())[1]
-            time.sleep(stopping.SECONDS)
+            time.sleep(stop_on_signal.SECONDS)
             slurm(project, "scontrol", "update", f"JobId={job}", "EndTime=now+1")
             assert eventually(lambda: sweep.poll() is not None, 300)
             assert sweep.returncode == 0, project.sweep_log.read_text()

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from kernelsweep.plan.sweep import Request, plan_sweep
-from kernelsweep.runner import stopping
+from kernelsweep.runner import stop_on_signal
 from kernelsweep.snakemake.work_files import write_work_files
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
@@ -21,7 +21,7 @@ from studies import PATTERN
 WRAPPER = f"""
     echo "$1" >> "$STARTS"
     [ "$LIMIT" ] && case $1 in
-        2) sh -c 'sleep {stopping.SECONDS + 0.3}; kill -TERM $$'; echo "time: 999 us"; exit ;;
+        2) sh -c 'sleep {stop_on_signal.SECONDS + 0.3}; kill -TERM $$'; echo "time: 999 us"; exit ;;
         3) exec sleep 600 ;;
     esac
     echo "time: $1 us"
@@ -29,7 +29,7 @@ WRAPPER = f"""
 # Stands in for the process of a sweep, and ends with its input.
 SWEEP = """
 import pathlib, sys
-from kernelsweep.runner.stopping import SweepLock
+from kernelsweep.runner.stop_on_signal import SweepLock
 SweepLock(pathlib.Path.cwd()).release_at_signal()
 print(flush=True)
 sys.stdin.read()

@@ -3,7 +3,7 @@
 import pytest
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.plan.batches import CELLS_PER_JOB
+from kernelsweep.plan.group_into_jobs import CELLS_PER_JOB
 from kernelsweep.plan.sweep import plan_sweep
 
 

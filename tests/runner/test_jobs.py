@@ -10,7 +10,7 @@ from kernelsweep.plan.sweep import plan_sweep
 from kernelsweep.results import detail_tables, parquet_cache
 from kernelsweep.results.write_summary import write_summary
 from kernelsweep.snakemake.work_files import clear_jobs, write_work_files
-from kernelsweep.store import derived_checksums, layout, records
+from kernelsweep.store import layout, output_freshness, records
 from projects import eventually
 from replayed_gpus import READY, replay_gpus
 from studies import batch_study, reporter_study
@@ -75,8 +75,8 @@ def test_a_check_that_was_stored_early_is_taken_back_when_its_process_then_fails
 
 def test_a_job_on_another_host_stops_once_its_file_is_gone(project):
     (batch,) = planned(project, reporter_study(project, {"does": [1, "hang"]}, stages="check"))
-    code = "from kernelsweep.stages import __main__; from kernelsweep.runner import stopping\n"
-    code += f"stopping._POLL_SECONDS = 0.05; __main__.main({batch!r})"
+    code = "from kernelsweep.stages import __main__; from kernelsweep.runner import stop_on_signal\n"
+    code += f"stop_on_signal._POLL_SECONDS = 0.05; __main__.main({batch!r})"
     project.starts.touch()
     with subprocess.Popen([sys.executable, "-c", code], cwd=project.root, env=project.env) as job:
         assert eventually(lambda: "hang" in project.starts.read_text())
@@ -124,8 +124,8 @@ def test_other_code_trusts_neither_the_parts_nor_the_known_verdicts(project, mon
     work(project, *planned(project, compared_batch(project, 2)))
     summarise(project)
     stored = plan_sweep(project.root).stored
-    assert len(derived_checksums.load_verdict_cache(project.root)) == 2
-    for module in (records, derived_checksums):
+    assert len(output_freshness.load_verdict_cache(project.root)) == 2
+    for module in (records, output_freshness):
         monkeypatch.setattr(module, "code_checksum", lambda: 1)
-    assert derived_checksums.load_verdict_cache(project.root) == {}
+    assert output_freshness.load_verdict_cache(project.root) == {}
     assert not stored.items() & plan_sweep(project.root).stored.items()

@@ -10,7 +10,7 @@ import pytest
 
 from kernelsweep.config.models import Compare
 from kernelsweep.stats.speedup_intervals import intervals
-from kernelsweep.stats.verdict_rule import PairedTest, fewest_blocks, is_settled
+from kernelsweep.stats.verdict_and_stopping_rule import PairedTest, fewest_blocks, is_settled
 from projects import DATA
 
 DEFAULTS = Compare(baseline={"kernel": "a"})

@@ -8,7 +8,7 @@ import pytest
 from kernelsweep.stats.robust_averages import interquartile_mean
 from kernelsweep.stats.speedup_intervals import intervals
 from kernelsweep.stats.time_spans import union_by_call
-from kernelsweep.stats.verdict_rule import PairedTest
+from kernelsweep.stats.verdict_and_stopping_rule import PairedTest
 
 
 def noisy(rng, time, blocks):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kernelsweep.store.derived_checksums import code_checksum
+from kernelsweep.store.output_freshness import code_checksum
 from projects import REPOSITORY
 
 

@@ -12,7 +12,7 @@ from kernelsweep.results.gate import GateResult, judge_sweep
 from kernelsweep.results.latest_results import Results
 from kernelsweep.results.verdicts import add_verdicts
 from kernelsweep.runner.hooks import unrestored_hosts
-from kernelsweep.store.derived_checksums import load_verdict_cache
+from kernelsweep.store.output_freshness import load_verdict_cache
 from kernelsweep.store.plan_file import read_plan
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from kernelsweep.backends.nvidia.ncu.metric_names import entries_of
-from kernelsweep.config.templates import names_in, split_words, validate_command
+from kernelsweep.config.placeholder_syntax import names_in, split_words, validate_command
 from kernelsweep.errors import suggestion
 from kernelsweep.model.axis_values import Scalar, Value, as_text
 

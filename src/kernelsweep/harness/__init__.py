@@ -32,5 +32,5 @@ __all__ = [
 VERSION = "2"
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 PYTHON_SOURCES = tuple(sorted(map(str, Path(__file__).with_name("python").glob("[!.]*.py"))))
-TRACER_SOURCE = Path(__file__).parent / "tracer" / "tracer.cpp"
-OBSERVER_SOURCE = Path(__file__).parent / "observer" / "observer.c"
+TRACER_SOURCE = Path(__file__).parent / "cupti_tracer" / "tracer.cpp"
+OBSERVER_SOURCE = Path(__file__).parent / "file_observer" / "observer.c"

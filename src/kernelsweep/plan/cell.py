@@ -12,12 +12,24 @@ from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.model.axis_values import Scalar, WrittenFloat, as_text, same_value
 from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.timer_registry import source_stage
-from kernelsweep.plan.datasets import SuiteMember
 
 NAMED_AXES = ("kernel", "dataset", "gpu", "flags")
 
 # The accepted values of each column. A cell must match in every column.
 Selection = Mapping[str, Sequence[Scalar]]
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteMember:
+    """One dataset of a suite: its name, its attributes, and its file or the command that generates it."""
+
+    suite: str
+    name: str
+    attributes: dict[str, Scalar]
+    file: str | None = None
+    generate: str | None = None
+    # Whether its name and attributes come from a file's path, and not from the config.
+    is_matched: bool = False
 
 
 @dataclass(eq=False, slots=True)

@@ -25,7 +25,7 @@ from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.stage_options import check_timer_without_runs
-from kernelsweep.stats.verdict_rule import Criterion
+from kernelsweep.stats.verdict_and_stopping_rule import Criterion
 
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc)")
 

@@ -10,16 +10,16 @@ from pathlib import PurePath
 from typing import Any
 
 from kernelsweep.config.merge_settings import MergedSettings
-from kernelsweep.config.models import Check, Config, RunSettings, Settings
-from kernelsweep.config.templates import names_in_command, split_words
+from kernelsweep.config.models import Check, Config, RunSettings
+from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.digests import FileDigests, PartialDigest, digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Patterns, Region, Run, covers_the_process
+from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
-from kernelsweep.plan.datasets import SuiteMember
+from kernelsweep.plan.datasets import dataset_of
 from kernelsweep.plan.deps.command_files import CommandReferences
 from kernelsweep.plan.deps.harness_keys import harness_tools
 from kernelsweep.plan.deps.project_files import ProjectFiles
@@ -34,11 +34,9 @@ from kernelsweep.plan.deps.source_tree import (
     programs_of,
     run_tools,
 )
-from kernelsweep.plan.placeholders import Placeholders, dataset_values, placeholders_of
-from kernelsweep.plan.run_templates import CellCache, RunTemplate, priming_command
+from kernelsweep.plan.fill_placeholders import Placeholders, placeholders_of
+from kernelsweep.plan.run_templates import CellCache, RunTemplate, key_of, priming_command
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
-
-_BUILD_TIMEOUT = Settings().build_timeout
 
 
 class WorkPlanner:
@@ -48,7 +46,7 @@ class WorkPlanner:
         self._config = config
         self._work_tree = SourceTree(project, digests)
         self.revisions = Revisions(self._work_tree, digests)
-        self._data = cache(self._make_data)
+        self._data = cache(partial(dataset_of, self._work_tree))
         self._without_build_files = cache(self._remove_build_files)
         self._with_files = cache(self._add_files)
         self._tests = cache(lambda command, cwd: tuple(collected_by_pytest(command, cwd, project)))
@@ -88,7 +86,7 @@ class WorkPlanner:
         refs, files = tree.build_inputs(sources, commands, env, cwd, cell.kernel)
         private_cwd = cwd if has_cwd or path_placeholders.OUT not in text or prefix is not None else None
         packages = sorted(set(settings.packages))
-        key = _key("build", commands, env, private_cwd, files.digest, data and data.identity, gpu, *packages)
+        key = key_of("build", commands, env, private_cwd, files.digest, data and data.identity, gpu, *packages)
         tools = build_tools(commands, env, refs, on_host=cell.gpu is None) + harness_tools(files)
         self._builds[identity] = Build(
             key,
@@ -239,27 +237,6 @@ class WorkPlanner:
         """
         return self._work_tree.scanner.digest_all(files.digests.keys() - map(build.in_project, build.files.digests))
 
-    def _make_data(self, member: SuiteMember | None) -> Data | None:
-        if member and member.file:
-            path = self._work_tree.project.absolute(member.file)
-            files = self._work_tree.scanner.digest_all([path])
-            # A program may read meaning into the file's name, but the folder can be anywhere.
-            return Data(path, digest_value([os.path.basename(path), files.digests[path]]), files)
-        if not (member and member.generate):
-            return None
-        values = dataset_values(member) | {
-            "dataset.path": path_placeholders.OUT,
-            "out": path_placeholders.OUT,
-            "scratch": path_placeholders.SCRATCH,
-        }
-        command = Placeholders(values, ("datasets", member.suite), set()).command(member.generate, "generate")
-        if path_placeholders.OUT not in "".join(command):
-            raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
-        files = self._work_tree.scanner.of((), self._work_tree.reader.read([command], {}, path_placeholders.ROOT))
-        key = _key("build", "dataset", command, files.digest)
-        generator = Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT, makes_a_dataset=True)
-        return Data("", key, generator=generator)
-
 
 def comparison_key(cell: Run, baseline: Run) -> str:
     return digest_value(["comparison", cell.key, baseline.key])
@@ -272,10 +249,6 @@ def _invocation(settings: RunSettings, fill: Placeholders, build: Build | None) 
     command = fill.command(settings.run or "", "run")
     prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
     return Invocation(prefix, command, fill.env(settings.env, "env"), fill.folder(settings.cwd))
-
-
-def _key(stage: str, *parts: object) -> str:
-    return digest_value([stage, STAGES[stage].protocol, parts])
 
 
 @cache

@@ -1,31 +1,25 @@
-"""Lists the members of each suite under `datasets`: the files that match a pattern, or its named items."""
+"""Lists the members of each suite under `datasets`, and finds or generates the file that each gives to a program."""
 
 import glob
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
-from kernelsweep.config.models import Suite
+from kernelsweep.config.models import Settings, Suite
 from kernelsweep.errors import ConfigError
-from kernelsweep.model.axis_values import Scalar, as_text
+from kernelsweep.host.digests import digest_value
+from kernelsweep.model import path_placeholders
+from kernelsweep.model.axis_values import as_text
+from kernelsweep.model.builds_and_runs import Build, Data
+from kernelsweep.plan.cell import SuiteMember
 from kernelsweep.plan.deps.project_files import TooManyPaths, matching_paths, path_hint
+from kernelsweep.plan.deps.source_tree import SourceTree
+from kernelsweep.plan.fill_placeholders import Placeholders, dataset_values
+from kernelsweep.plan.run_templates import key_of
 
+_BUILD_TIMEOUT = Settings().build_timeout
 _WILDCARD = re.compile(r"(\{\w+\}|\*\*/|\*|\?)")
 _WILDCARD_REGEX = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
-
-
-@dataclass(frozen=True, eq=False)
-class SuiteMember:
-    """One dataset of a suite: its name, its attributes, and its file or the command that generates it."""
-
-    suite: str
-    name: str
-    attributes: dict[str, Scalar]
-    file: str | None = None
-    generate: str | None = None
-    # Whether its name and attributes come from a file's path, and not from the config.
-    is_matched: bool = False
 
 
 def members_of(name: str, suite: Suite, root: Path) -> list[SuiteMember]:
@@ -39,6 +33,29 @@ def members_of(name: str, suite: Suite, root: Path) -> list[SuiteMember]:
             raise ConfigError(("datasets", name, "items", item, "path"), problem)
         members.append(SuiteMember(name, item, attributes, file, suite.generate))
     return members
+
+
+def dataset_of(tree: SourceTree, member: SuiteMember | None) -> Data | None:
+    """The file that a member gives to a program, or the build that generates it. None if it has only attributes."""
+    if member and member.file:
+        path = tree.project.absolute(member.file)
+        files = tree.scanner.digest_all([path])
+        # A program may read meaning into the file's name, but the folder can be anywhere.
+        return Data(path, digest_value([os.path.basename(path), files.digests[path]]), files)
+    if not (member and member.generate):
+        return None
+    values = dataset_values(member) | {
+        "dataset.path": path_placeholders.OUT,
+        "out": path_placeholders.OUT,
+        "scratch": path_placeholders.SCRATCH,
+    }
+    command = Placeholders(values, ("datasets", member.suite), set()).command(member.generate, "generate")
+    if path_placeholders.OUT not in "".join(command):
+        raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
+    files = tree.scanner.of((), tree.reader.read([command], {}, path_placeholders.ROOT))
+    key = key_of("build", "dataset", command, files.digest)
+    generator = Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT, makes_a_dataset=True)
+    return Data("", key, generator=generator)
 
 
 def _matching_files(suite: str, pattern: str, root: Path) -> list[SuiteMember]:

@@ -15,8 +15,8 @@ from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.model.stage_registry import default_stages
 from kernelsweep.model.timer_registry import source_stage
-from kernelsweep.plan.cell import NAMED_AXES, Cell, selected
-from kernelsweep.plan.datasets import SuiteMember, members_of
+from kernelsweep.plan.cell import NAMED_AXES, Cell, SuiteMember, selected
+from kernelsweep.plan.datasets import members_of
 
 # Keeps a GPU kernel's cells in the summary, as skipped, where no model is known.
 NO_GPU = GpuModel(label=None, pattern="(?!)", arch=None)

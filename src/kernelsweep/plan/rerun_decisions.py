@@ -16,12 +16,12 @@ from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
 from kernelsweep.plan.machine_capabilities import Machine
-from kernelsweep.stats.verdict_rule import is_settled, needs_no_test
+from kernelsweep.stats.verdict_and_stopping_rule import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
-from kernelsweep.store.derived_checksums import load_verdict_cache
 from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison, Job
 from kernelsweep.store.layout import DIGESTS
+from kernelsweep.store.output_freshness import load_verdict_cache
 from kernelsweep.store.tool_version_comparison import any_differs, baselines_versions, first_differing
 
 NOT_STORED = "no stored result"

@@ -12,8 +12,9 @@ from kernelsweep.errors import ConfigError
 from kernelsweep.host.digests import PartialDigest, digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Data, Run
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
-from kernelsweep.plan.placeholders import Placeholders, variables_of
+from kernelsweep.plan.fill_placeholders import Placeholders, variables_of
 
 T = TypeVar("T")
 
@@ -130,3 +131,8 @@ class _CellGroup(Generic[T]):
     def key_of(self, cell: Cell) -> tuple[object, ...]:
         # By identity, since 1, 1.0, 1.00 and true are equal but are written differently.
         return self.reads_dataset and cell.member, *[id(cell.axes[name]) for name in self.axes]
+
+
+def key_of(stage: str, *parts: object) -> str:
+    """The cache key of a build or run that depends on these parts."""
+    return digest_value([stage, STAGES[stage].protocol, parts])

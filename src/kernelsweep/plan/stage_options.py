@@ -12,7 +12,7 @@ from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import covers_the_process
 from kernelsweep.model.timer_registry import TIMERS, Timer
 from kernelsweep.plan.cell import Cell
-from kernelsweep.plan.placeholders import Placeholders, anchored
+from kernelsweep.plan.fill_placeholders import Placeholders, anchored
 
 
 def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[str, Any]:

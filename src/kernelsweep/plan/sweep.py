@@ -16,12 +16,12 @@ from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.digests import FileDigests
 from kernelsweep.host.git import current_commit
 from kernelsweep.invalidation.changed_inputs import ReadChanges
-from kernelsweep.plan.batches import Batcher
 from kernelsweep.plan.cell import Cell, Selection, explain_no_match
 from kernelsweep.plan.cell_plans import CellPlan, plan_cells
 from kernelsweep.plan.commands_and_keys import WorkPlanner
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.figure_and_table_checks import check_views
+from kernelsweep.plan.group_into_jobs import Batcher
 from kernelsweep.plan.machine_capabilities import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
 from kernelsweep.plan.rerun_decisions import DueWork, Forced

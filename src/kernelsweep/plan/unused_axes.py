@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Config, Experiment, RunSettings
+from kernelsweep.config.placeholder_syntax import names_in, names_in_command
 from kernelsweep.config.result_columns import PLACEHOLDERS
-from kernelsweep.config.templates import names_in, names_in_command
 from kernelsweep.grouping import grouped
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES

@@ -14,7 +14,7 @@ from kernelsweep.model.timer_registry import TIMERS, Timer, source_stage
 from kernelsweep.results.latest_results import Result, Results
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
-from kernelsweep.store.derived_checksums import Answer
+from kernelsweep.store.output_freshness import Answer
 from kernelsweep.store.tool_version_comparison import any_differs
 
 PROBLEM_STATUSES = (*FAULTS, "unsupported")

@@ -10,7 +10,13 @@ from kernelsweep.results.latest_results import Result
 from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.summary_rows import Slowdown, cases_of, comparison_rows, gated_slowdowns, overall_status
 from kernelsweep.results.terminal_overview import Line, counted
-from kernelsweep.stats.verdict_rule import Criterion, count_gated_tests, fewest_blocks, gate_level, is_settled
+from kernelsweep.stats.verdict_and_stopping_rule import (
+    Criterion,
+    count_gated_tests,
+    fewest_blocks,
+    gate_level,
+    is_settled,
+)
 
 _MAX_NOTES = 20
 _NO_VERDICT = "without a verdict"

@@ -9,7 +9,7 @@ from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.latest_results import Provenance, Result
 from kernelsweep.results.record_metrics import WARNING_FLAGS, Row
-from kernelsweep.store.derived_checksums import Answer
+from kernelsweep.store.output_freshness import Answer
 
 _VERDICT_TEXT = {"faster": "faster", "slower": "slower", "same": "the same", "unclear": "unclear"}
 

@@ -11,7 +11,7 @@ from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, log_
 from kernelsweep.results.latest_results import Provenance, Result
 from kernelsweep.results.record_metrics import NOT_COLUMNS, Row
 from kernelsweep.results.row_warnings import comparison_warnings, warning_columns
-from kernelsweep.stats.verdict_rule import PairedTest, count_gated_tests
+from kernelsweep.stats.verdict_and_stopping_rule import PairedTest, count_gated_tests
 
 
 class Slowdown(NamedTuple):

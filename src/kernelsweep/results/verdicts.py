@@ -7,8 +7,8 @@ from kernelsweep.model.measure_registry import SECONDARY, TIME, Columns
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.latest_results import Result
 from kernelsweep.stats.speedup_intervals import intervals
-from kernelsweep.stats.verdict_rule import PairedTest
-from kernelsweep.store.derived_checksums import Answer, VerdictKey
+from kernelsweep.stats.verdict_and_stopping_rule import PairedTest
+from kernelsweep.store.output_freshness import Answer, VerdictKey
 
 
 class _Test(NamedTuple):

@@ -1,1 +1,1 @@
-"""Runs a job's processes: batches of cells, timing blocks, hooks and stopping."""
+"""Runs a job's processes: batches of cells, hooks, observed reads, and stopping at a signal."""

@@ -20,14 +20,14 @@ from typing import NamedTuple
 
 import psutil
 
+from kernelsweep.config.placeholder_syntax import fill_command
 from kernelsweep.config.shell_scripts import UnsafeShellValue
-from kernelsweep.config.templates import fill_command
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.cleanup import JOB_ENV
 from kernelsweep.host.process import describe_exit
 from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.readers.text import output_text
-from kernelsweep.runner.stopping import defer_signals, is_sweep_alive
+from kernelsweep.runner.stop_on_signal import defer_signals, is_sweep_alive
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Hooks, Job

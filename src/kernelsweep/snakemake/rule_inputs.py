@@ -27,7 +27,7 @@ from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.present.progress import print_progress
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.runner.hooks import HostHooks
-from kernelsweep.runner.stopping import SweepLock
+from kernelsweep.runner.stop_on_signal import SweepLock
 from kernelsweep.shipped_files import SCRIPTS
 from kernelsweep.snakemake import RERUN_VARIABLE, work_files
 from kernelsweep.snakemake.work_files import Spec, specs_of

@@ -31,10 +31,10 @@ from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
-from kernelsweep.store.derived_checksums import are_intact, checksum_of, code_checksum
 from kernelsweep.store.jobs import write_job
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import lock_project
+from kernelsweep.store.output_freshness import are_intact, checksum_of, code_checksum
 from kernelsweep.store.progress import announce_jobs
 from kernelsweep.store.view_specs import read_spec, write_spec
 

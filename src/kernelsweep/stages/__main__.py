@@ -15,7 +15,7 @@ from kernelsweep.host.cleanup import clean_up_after_job
 from kernelsweep.host.orphans import adopting
 from kernelsweep.runner.hooks import HookFailed, HostHooks
 from kernelsweep.runner.job_workspace import Workspace
-from kernelsweep.runner.stopping import RecentRecords, add_signal_listener, stop_with_the_sweep
+from kernelsweep.runner.stop_on_signal import RecentRecords, add_signal_listener, stop_with_the_sweep
 from kernelsweep.store import layout
 from kernelsweep.store.jobs import Job, read_job
 

@@ -19,7 +19,7 @@ from kernelsweep.runner.run_cells import execute
 from kernelsweep.stages.identical_arms import are_identical
 from kernelsweep.stages.timers import make_timer
 from kernelsweep.stages.timing_order import Arm, BlockLayout, Pair, Slot
-from kernelsweep.stats.verdict_rule import fewest_blocks, is_settled
+from kernelsweep.stats.verdict_and_stopping_rule import fewest_blocks, is_settled
 from kernelsweep.store.jobs import TimingGroup
 from kernelsweep.store.records import Record
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernelsweep.grouping import chunks, grouped
-from kernelsweep.stats.verdict_rule import STAKES, PairedTest
+from kernelsweep.stats.verdict_and_stopping_rule import STAKES, PairedTest
 
 Interval = tuple[float, float]
 

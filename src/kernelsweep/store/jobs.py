@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelsweep.grouping import grouped, split_into
 from kernelsweep.model.axis_values import Scalar
 from kernelsweep.model.builds_and_runs import Build, GpuModel, Run
-from kernelsweep.stats.verdict_rule import Criterion
+from kernelsweep.stats.verdict_and_stopping_rule import Criterion
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Self
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.model.measure_registry import SECONDARY, BlockValues
 from kernelsweep.store import layout
-from kernelsweep.store.derived_checksums import code_checksum
+from kernelsweep.store.output_freshness import code_checksum
 
 FORMAT = 3
 

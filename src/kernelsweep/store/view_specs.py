@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.store.atomic import write_atomically
-from kernelsweep.store.derived_checksums import checksum_of
+from kernelsweep.store.output_freshness import checksum_of
 
 
 def write_spec(path: Path, content: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.deps.command_files import CommandReferences
 from kernelsweep.plan.deps.git_exports import Export, exported
 from kernelsweep.plan.deps.source_tree import Commands, SourceTree
-from kernelsweep.plan.placeholders import Placeholders
+from kernelsweep.plan.fill_placeholders import Placeholders
 from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, path_like_words
 from kernelsweep.store import layout
 

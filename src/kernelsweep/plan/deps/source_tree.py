@@ -15,7 +15,7 @@ from kernelsweep.model.builds_and_runs import Files, Tool
 from kernelsweep.plan.deps.command_files import CODE, CommandReader, CommandReferences
 from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
 from kernelsweep.plan.deps.scanner import Scanner
-from kernelsweep.plan.placeholders import anchored
+from kernelsweep.plan.fill_placeholders import anchored
 
 Commands = Sequence[Sequence[str]]
 

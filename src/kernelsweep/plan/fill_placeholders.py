@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from kernelsweep.config import result_columns
+from kernelsweep.config.placeholder_syntax import fill_command, fill_text, names_in, names_in_command
 from kernelsweep.config.shell_scripts import Origin, UnsafeShellValue
-from kernelsweep.config.templates import fill_command, fill_text, names_in, names_in_command
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import Value
-from kernelsweep.plan.cell import Cell
-from kernelsweep.plan.datasets import SuiteMember
+from kernelsweep.plan.cell import Cell, SuiteMember
 
 _WHY_MISSING = {
     "out": "It needs a build that writes to {out}.",
