@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelsweep.backends.nvidia.clocks_and_throttling import GpuState, conditions
+from kernelsweep.backends.nvidia.gpu_state_and_throttling import GpuState, conditions
 
 IDLE = GpuState(345, 2619, 53, 79.5, 0x1, 0, 1980)
 AT_THE_POWER_CAP = GpuState(1365, 2619, 71, 697.0, 0x4, 0, 1980)

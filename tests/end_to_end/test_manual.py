@@ -47,6 +47,13 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert [(path, at) for path, at in links if not path.exists() or (at and at not in headings(path))] == []
 
 
+def test_the_architecture_names_only_files_that_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`(\w+/[\w/]+\.(?:py|hpp))`", page)) - {"stages/size.py"}
+    assert len(named) > 30
+    assert [name for name in named if not (REPOSITORY / "src/kernelsweep" / name).exists()] == []
+
+
 def test_the_readme_links_to_every_page():
     linked = {path for path, _ in links_in(REPOSITORY / "README.md")}
     assert [page for page in pages_matching("docs/*.md", "docs/how-to/*.md") if page not in linked] == []

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from kernelsweep.backends.nvidia.clocks_and_throttling import read_state
 from kernelsweep.backends.nvidia.devices import visible_devices
+from kernelsweep.backends.nvidia.gpu_state_and_throttling import read_state
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.snakemake.work_files import write_work_files
 from projects import REPOSITORY, Project, eventually

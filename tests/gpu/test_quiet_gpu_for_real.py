@@ -6,8 +6,8 @@ import time
 import psutil
 import pytest
 
-from kernelsweep.backends.nvidia.clocks_and_throttling import read_state
 from kernelsweep.backends.nvidia.devices import visible_devices
+from kernelsweep.backends.nvidia.gpu_state_and_throttling import read_state
 from projects import Project
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from kernelsweep.host.digests import digest_value
 from kernelsweep.host.failure_reasons import Outcome, shorten
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.host.process import Finished
 from kernelsweep.model.builds_and_runs import Region, Run, covers_the_process
 from kernelsweep.model.measure_registry import SECONDARY

@@ -10,7 +10,7 @@ from kernelsweep.plan.sweep import last_request, plan_sweep
 from kernelsweep.results.cell_results import join_results
 from kernelsweep.results.gate import GateResult, judge_sweep
 from kernelsweep.results.latest_results import Results
-from kernelsweep.results.verdicts import add_verdicts
+from kernelsweep.results.verdict_columns import add_verdicts
 from kernelsweep.runner.hooks import unrestored_hosts
 from kernelsweep.store.output_freshness import load_verdict_cache
 from kernelsweep.store.plan_file import read_plan

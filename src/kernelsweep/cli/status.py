@@ -19,7 +19,7 @@ from kernelsweep.model.stage_registry import FAULTS, STAGES
 from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.cell import Selection
 from kernelsweep.plan.cell_plans import CellPlan
-from kernelsweep.plan.deps.harness_keys import is_harness_file
+from kernelsweep.plan.deps.frozen_harness_digests import is_harness_file
 from kernelsweep.plan.rerun_decisions import NOT_STORED
 from kernelsweep.plan.sweep import Sweep, last_request, plan_sweep, require_a_match
 from kernelsweep.plan.unused_axes import unused_axis_warnings

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
-from kernelsweep.host.digests import FileDigests
+from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.observer import signature_of
 from kernelsweep.invalidation.tool_and_driver_versions import is_compiler, is_python, locate, version_of
 from kernelsweep.model.builds_and_runs import Tool
-from kernelsweep.readers.file_references import CODE
+from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import Listing, ReadLists, Reads
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.harness import OBSERVER_SOURCE
-from kernelsweep.host.digests import digest_file, digest_value
+from kernelsweep.host.file_digests import digest_file, digest_value
 from kernelsweep.host.process import run_process
 from kernelsweep.store.atomic import replacing
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from kernelsweep import harness
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.toolkit import find_nvcc, tool_versions
-from kernelsweep.host.digests import digest_file
+from kernelsweep.host.file_digests import digest_file
 from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model.builds_and_runs import Run, Tool
 from kernelsweep.store.tool_version_comparison import HARNESS_NAME

@@ -25,12 +25,9 @@ from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.stage_options import check_timer_without_runs
-from kernelsweep.stats.verdict_and_stopping_rule import Criterion
+from kernelsweep.stats.verdict_and_stopping_rule import Criterion, gate_share
 
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc)")
-
-# The chance that a gate raises any false alarm, over all the experiments that it covers.
-GATE_ALPHA = 0.05
 
 
 class BaselinePair(NamedTuple):
@@ -205,9 +202,9 @@ def _is_gated(config: Config, cell: Cell) -> bool:
 
 
 def _split_gate_alpha(plans: list[CellPlan]) -> None:
-    """Divides GATE_ALPHA equally among the gated comparisons (a Bonferroni correction)."""
+    """Gives each gated comparison its share of the gate's chance of a false alarm."""
     pairs = sum(bool(pair.key and pair.baseline.timed) for plan in plans for pair in plan.baselines)
-    share = GATE_ALPHA / max(1, pairs)
+    share = gate_share(pairs)
     for plan in plans:
         plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
 

@@ -13,7 +13,7 @@ from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Check, Config, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
-from kernelsweep.host.digests import FileDigests, PartialDigest, digest_value
+from kernelsweep.host.file_digests import FileDigests, PartialDigest, digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process
@@ -21,7 +21,7 @@ from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.datasets import dataset_of
 from kernelsweep.plan.deps.command_files import CommandReferences
-from kernelsweep.plan.deps.harness_keys import harness_tools
+from kernelsweep.plan.deps.frozen_harness_digests import harness_tools
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.deps.revisions import Revisions
 from kernelsweep.plan.deps.source_tree import (

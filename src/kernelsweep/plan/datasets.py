@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelsweep.config.models import Settings, Suite
 from kernelsweep.errors import ConfigError
-from kernelsweep.host.digests import digest_value
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Data

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelsweep.host.digests import FileDigests
+from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measure_registry import SECONDARY

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from kernelsweep.config.models import Check, RunSettings
 from kernelsweep.errors import ConfigError
-from kernelsweep.host.digests import PartialDigest, digest_value
+from kernelsweep.host.file_digests import PartialDigest, digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Data, Run
 from kernelsweep.model.stage_registry import STAGES

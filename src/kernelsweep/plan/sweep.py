@@ -13,7 +13,7 @@ from kernelsweep.backends.nvidia.devices import visible_devices
 from kernelsweep.config.load import DEFAULT_CONFIG, errors_located_in, load
 from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.host.digests import FileDigests
+from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.host.git import current_commit
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.plan.cell import Cell, Selection, explain_no_match

@@ -27,7 +27,7 @@ from kernelsweep.results.row_warnings import warn_of_mixed_machines
 from kernelsweep.results.summary_rows import cases_of, comparison_rows, summary_row
 from kernelsweep.results.terminal_overview import Line, overview
 from kernelsweep.results.trace_metrics import categories_from_tables
-from kernelsweep.results.verdicts import add_verdicts
+from kernelsweep.results.verdict_columns import add_verdicts
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.output_freshness import code_checksum, load_verdict_cache, save_verdict_cache, store_checksums

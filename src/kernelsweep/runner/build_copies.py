@@ -11,12 +11,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from kernelsweep.host.digests import digest_file, digest_value
+from kernelsweep.host.file_digests import digest_file, digest_value
 from kernelsweep.host.paths import is_inside, normalize_path
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.observer import CACHE_FOLDERS, Access, signature_of
 from kernelsweep.model.builds_and_runs import Build
-from kernelsweep.readers.file_references import CODE
+from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds, is_environment
 from kernelsweep.runner.file_reads.process_reads import EDITED, is_in_any, written_paths
 from kernelsweep.store import layout

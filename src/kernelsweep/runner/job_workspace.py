@@ -15,15 +15,15 @@ from kernelsweep import __version__
 from kernelsweep.backends.instrument import SCRATCH, HostCache
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.harness import INCLUDE_FOLDER
-from kernelsweep.host.digests import FileDigests, digest_value
 from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.host.failure_reasons import Outcome
+from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.invalidation.changed_inputs import digest_if_exists
 from kernelsweep.invalidation.observer import READ, Access, signature_of
 from kernelsweep.invalidation.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
-from kernelsweep.readers.file_references import CODE
+from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.runner.file_reads.job_reads import ObservedReads, Work
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically

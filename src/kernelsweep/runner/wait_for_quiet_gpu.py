@@ -8,8 +8,8 @@ from typing import Any
 
 import psutil
 
-from kernelsweep.backends.nvidia.clocks_and_throttling import GpuState, conditions, read_state, reasons_to_wait
 from kernelsweep.backends.nvidia.devices import Device
+from kernelsweep.backends.nvidia.gpu_state_and_throttling import GpuState, conditions, read_state, reasons_to_wait
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout

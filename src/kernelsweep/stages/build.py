@@ -11,8 +11,8 @@ from pathlib import Path
 from kernelsweep.backends.instrument import SCRATCH
 from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
-from kernelsweep.host.digests import digest_value
 from kernelsweep.host.failure_reasons import describe, judge
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.host.process import run_process
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.tool_and_driver_versions import versions_of

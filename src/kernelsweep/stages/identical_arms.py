@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.host.digests import digest_file
+from kernelsweep.host.file_digests import digest_file
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
-from kernelsweep.readers.file_references import SHELL_SCRIPT
+from kernelsweep.readers.includes_and_imports import SHELL_SCRIPT
 from kernelsweep.runner.job_workspace import Workspace
 
 _SHF_ALLOC = 0x2

@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from kernelsweep.host.digests import digest_value
 from kernelsweep.host.failure_reasons import Outcome
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.runner.job_workspace import Workspace

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from kernelsweep.model.measure_registry import BlockValues
 from kernelsweep.stats.robust_averages import interquartile_mean
 
+# The chance that a gate raises any false alarm, over all the experiments that it covers.
+GATE_ALPHA = 0.05
 STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _MAD_TO_DEVIATION = 1.4826
 _SMALLEST_SCALE = 1e-6
@@ -82,6 +84,11 @@ def _scale(ratios: tuple[float, ...]) -> float:
         return _SMALLEST_SCALE
     centre = median(ratios)
     return max(_SMALLEST_SCALE, _MAD_TO_DEVIATION * median(abs(ratio - centre) for ratio in ratios))
+
+
+def gate_share(comparisons: int) -> float:
+    """One comparison's equal share of GATE_ALPHA (a Bonferroni correction)."""
+    return GATE_ALPHA / max(1, comparisons)
 
 
 def gate_level(alpha: float, gate_alpha: float, cases: int) -> float:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.clocks_and_throttling import read_state
 from kernelsweep.backends.nvidia.devices import Device
+from kernelsweep.backends.nvidia.gpu_state_and_throttling import read_state
 from kernelsweep.store.locks import try_lock
 
 

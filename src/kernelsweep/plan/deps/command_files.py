@@ -11,7 +11,7 @@ from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.invalidation.tool_and_driver_versions import is_compiler, is_python
 from kernelsweep.model import path_placeholders
 from kernelsweep.plan.deps.project_files import ProjectFiles
-from kernelsweep.readers.file_references import (
+from kernelsweep.readers.includes_and_imports import (
     Import,
     ScriptReferences,
     imported_modules,

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.host import git
-from kernelsweep.host.digests import digest_value
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.locks import exclusively
 

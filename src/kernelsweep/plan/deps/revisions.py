@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.host import git
-from kernelsweep.host.digests import FileDigests, digest_value
+from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Files
@@ -22,7 +22,7 @@ from kernelsweep.plan.deps.command_files import CommandReferences
 from kernelsweep.plan.deps.git_exports import Export, exported
 from kernelsweep.plan.deps.source_tree import Commands, SourceTree
 from kernelsweep.plan.fill_placeholders import Placeholders
-from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, path_like_words
+from kernelsweep.readers.includes_and_imports import C_FAMILY, SCRIPT, path_like_words
 from kernelsweep.store import layout
 
 _OPTION = re.compile("^-[A-Za-z]+")

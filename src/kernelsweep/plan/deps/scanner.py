@@ -13,13 +13,13 @@ from pathlib import Path
 
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.harness import INCLUDE_FOLDER, PYTHON_SOURCES
-from kernelsweep.host.digests import FileDigests, digest_value
+from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.model.builds_and_runs import Files
 from kernelsweep.plan.deps.command_files import CommandReferences, SearchPaths
-from kernelsweep.plan.deps.harness_keys import harness_entries, harness_includes, is_harness_file
+from kernelsweep.plan.deps.frozen_harness_digests import harness_entries, harness_includes, is_harness_file
 from kernelsweep.plan.deps.project_files import ProjectFiles
-from kernelsweep.readers import file_references
-from kernelsweep.readers.file_references import Import, ScriptReferences
+from kernelsweep.readers import includes_and_imports
+from kernelsweep.readers.includes_and_imports import Import, ScriptReferences
 
 _LARGEST_SOURCE_BYTES = 16 << 20
 
@@ -79,8 +79,8 @@ class Scanner:
         if start.startswith(b"\x7fELF"):
             return list(self._libraries(path, search))
         is_python = path.endswith(".py") or (start.startswith(b"#!") and b"python" in start)
-        is_script = start.startswith(b"#!") or file_references.SCRIPT.fullmatch(path)
-        if not (is_python or is_script or file_references.C_FAMILY.fullmatch(path)):
+        is_script = start.startswith(b"#!") or includes_and_imports.SCRIPT.fullmatch(path)
+        if not (is_python or is_script or includes_and_imports.C_FAMILY.fullmatch(path)):
             return []
         if os.path.getsize(path) > _LARGEST_SOURCE_BYTES:
             return []
@@ -89,17 +89,19 @@ class Scanner:
             return self._used_by_python(text, folder, search)
         if not is_script:
             return [
-                file for name in file_references.included_names(text) for file in self._header(name, folder, search)
+                file
+                for name in includes_and_imports.included_names(text)
+                for file in self._header(name, folder, search)
             ]
-        script = file_references.script_references(text)
+        script = includes_and_imports.script_references(text)
         # The programs that a shell script names are its inputs. Those in a Makefile are its outputs.
-        is_shell = start.startswith(b"#!") or file_references.SHELL_SCRIPT.fullmatch(path)
+        is_shell = start.startswith(b"#!") or includes_and_imports.SHELL_SCRIPT.fullmatch(path)
         return self._used_by_script(script if is_shell else script._replace(programs=frozenset()), folder, search)
 
     def _used_by_python(self, text: str, folder: str, search: SearchPaths) -> list[str]:
-        modules, named = file_references.imported_modules(text), file_references.script_references(text)
+        modules, named = includes_and_imports.imported_modules(text), includes_and_imports.script_references(text)
         found = [file for each in modules for file in self._module_files(each, folder, search, "sys.path" in text)]
-        native = frozenset(filter(file_references.NATIVE.fullmatch, named.code))
+        native = frozenset(filter(includes_and_imports.NATIVE.fullmatch, named.code))
         return found + self._used_by_script(named._replace(code=native, imports=frozenset()), folder, search)
 
     def _used_by_script(self, script: ScriptReferences, folder: str, search: SearchPaths) -> list[str]:
@@ -131,7 +133,7 @@ class Scanner:
         return self._anywhere(name.lstrip("./")) if "." in os.path.basename(name) else []
 
     def _libraries(self, binary: str, search: SearchPaths) -> Iterator[str]:
-        linkage = file_references.linked_libraries(Path(binary))
+        linkage = includes_and_imports.linked_libraries(Path(binary))
         beside = os.path.dirname(os.path.realpath(binary))
         own = [f for f in linkage.search_folders if not os.path.isabs(f) or f.startswith((beside, self._project.root))]
         folders = [self._project.absolute(folder, search.cwd) for folder in own]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.errors import ConfigError, KeyPath
-from kernelsweep.host.digests import FileDigests
+from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.tool_and_driver_versions import CPU, is_compiler, is_python
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Files, Tool

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from kernelsweep.host.digests import FileDigests, digest_value
+from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.changed_inputs import ReadChanges, digest_if_exists
 from kernelsweep.invalidation.observer import Access, Unobservable, signature_of

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from kernelsweep.invalidation.changed_inputs import relevant_names
 from kernelsweep.invalidation.observer import signature_of
 from kernelsweep.invalidation.tool_and_driver_versions import is_python
-from kernelsweep.readers.file_references import C_FAMILY, SCRIPT, imported_modules
+from kernelsweep.readers.includes_and_imports import C_FAMILY, SCRIPT, imported_modules
 from kernelsweep.store.file_reads import Listing
 
 _WILDCARD = re.compile(r"(?:(?<![\w$({.-])([\w-]+)/(?:\*\*?/)*)?(?<![\w?*-])([\w?-]*\*[\w*?-]*\.\w+)")

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelsweep import harness
 from kernelsweep.host.paths import is_inside, normalize_path
 from kernelsweep.invalidation.observer import CACHE_FOLDERS
-from kernelsweep.readers.file_references import CODE
+from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.store import layout
 
 _CACHED_PATHS = 1 << 16

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from kernelsweep.host.digests import FileDigests
+from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.host.paths import is_inside, normalize_path
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.changed_inputs import digest_if_exists, observed_version

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kernelsweep.backends.nvidia.toolkit import NO_CUPTI, Cupti, find_cupti
 from kernelsweep.harness import TRACER_SOURCE
-from kernelsweep.host.digests import digest_file, digest_value
 from kernelsweep.host.failure_reasons import MachineFault, describe, with_error_line
+from kernelsweep.host.file_digests import digest_file, digest_value
 from kernelsweep.host.process import printed_version, run_process
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.store.builds import BuildFolder
