@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.sweep import expand_matrix
 from kernelsweep.plan.write_plan_file import number_spellings
-from kernelsweep.results.arrow_tables import identity_columns
+from kernelsweep.results.table_columns import identity_columns
 from kernelsweep.results.write_summary import with_shapes
 
 

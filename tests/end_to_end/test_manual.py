@@ -10,8 +10,7 @@ import yaml
 from kernelsweep.config.figure_and_table_models import FigureKind
 from kernelsweep.config.schema import config_schema
 from kernelsweep.plan.sweep import plan_sweep
-from kernelsweep.results.arrow_tables import ADVICE, CATEGORIES, COMMANDS, SUMMARY
-from kernelsweep.results.parquet_cache import DETAIL_COLUMNS
+from kernelsweep.results.table_columns import ADVICE, CATEGORIES, COMMANDS, DETAIL_COLUMNS, SUMMARY
 from manual import examples
 from projects import REPOSITORY, git
 

@@ -8,7 +8,7 @@ import pytest
 from kernelsweep.errors import KernelsweepError, UnusableOutput
 from kernelsweep.readers.batch_output import read_reports
 from kernelsweep.readers.timing_formats import read_gbench
-from kernelsweep.results import arrow_tables
+from kernelsweep.results import table_columns
 from kernelsweep.results.parquet_cache import details_schema
 from kernelsweep.results.record_metrics import reduce_timing
 
@@ -36,7 +36,7 @@ def test_a_record_that_was_stored_with_it_still_gives_its_rows():
     rows = [{"case": case, "time_ns": time_ns} for case, time_ns in reduced.metrics["times"].items()]
     for table in (
         pa.Table.from_pylist(reduced.details, details_schema("timing")),
-        arrow_tables.typed_table(rows, arrow_tables.SUMMARY),
+        table_columns.typed_table(rows, table_columns.SUMMARY),
     ):
         assert table.select(["case", "time_ns"]).to_pydict() == {"case": ["a?", "b"], "time_ns": [5, 7]}
 

@@ -17,7 +17,7 @@ from kernelsweep.present.figures.draw_and_save import write_figure
 from kernelsweep.present.report.page import write_report
 from kernelsweep.present.tables.markdown_latex_csv import write_table
 from kernelsweep.present.views.load_results import Study
-from kernelsweep.results.arrow_tables import FINGERPRINT
+from kernelsweep.results.table_columns import FINGERPRINT
 from kernelsweep.store import layout
 from kernelsweep.store.locks import lock_project
 from kernelsweep.store.view_specs import invalidate_spec

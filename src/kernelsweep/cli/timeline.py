@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from kernelsweep.errors import KernelsweepError, suggestion
 from kernelsweep.model.axis_values import as_text, same_value
 from kernelsweep.present.perfetto import trace_events
-from kernelsweep.results.parquet_cache import DETAIL_COLUMNS
+from kernelsweep.results.table_columns import DETAIL_COLUMNS
 from kernelsweep.store import layout
 
 Cell = dict[str, Any]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from kernelsweep.config.expressions import conjuncts
 from kernelsweep.config.result_columns import BUSY_TIMES
-from kernelsweep.config.value_types import Model, OneOrMore, Text, UnknownKey, listed, scalar
+from kernelsweep.config.validation import Model, OneOrMore, Text, UnknownKey, listed, scalar
 from kernelsweep.model.axis_values import Scalar, as_text
 
 FigureKind = Literal["bar", "stacked", "line", "box", "heatmap", "forest", "roofline"]

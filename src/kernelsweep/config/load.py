@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from kernelsweep.config.models import Config
-from kernelsweep.config.value_types import UnknownKey
+from kernelsweep.config.validation import UnknownKey
 from kernelsweep.config.yaml_document import Document, read_document
 from kernelsweep.errors import ConfigError, KernelsweepError, suggestion
 

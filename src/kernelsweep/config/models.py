@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.config.placeholder_syntax import names_in_command
-from kernelsweep.config.value_types import (
+from kernelsweep.config.validation import (
     AnyScalar,
     AnyValue,
     Command,

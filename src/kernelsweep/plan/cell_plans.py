@@ -1,4 +1,4 @@
-"""Plans each cell: its build, its runs, its baselines, and the stages that this machine cannot run.
+"""Plans each cell: its build, its runs, and the stages that this machine cannot run.
 
 A config error that is found on the way is traced back to where the setting was written.
 """
@@ -7,37 +7,23 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from kernelsweep.backends.nvidia.ncu.command import ncu_clock
-from kernelsweep.config.models import Compare, Config, Settings
+from kernelsweep.config.models import Config, Settings
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Run
-from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
-from kernelsweep.model.timer_registry import TIMERS
-from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
-from kernelsweep.plan.commands_and_keys import WorkPlanner, comparison_key
+from kernelsweep.plan.baselines import BaselinePair, pair_with_baselines
+from kernelsweep.plan.cell import Cell
+from kernelsweep.plan.commands_and_keys import WorkPlanner
 from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
 from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.stage_options import check_timer_without_runs
-from kernelsweep.stats.verdict_and_stopping_rule import Criterion, gate_share
 
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc)")
-
-
-class BaselinePair(NamedTuple):
-    """A cell's pairing with one baseline: the comparison's key, and the criterion that decides it."""
-
-    label: str
-    baseline: "CellPlan"
-    # None on the baseline's own row.
-    key: str | None
-    criterion: Criterion
 
 
 @dataclass(eq=False, slots=True)
@@ -106,19 +92,14 @@ class NewKernels:
 
 def plan_cells(config: Config, cells: dict[str, list[Cell]], planner: WorkPlanner, machine: Machine) -> list[CellPlan]:
     """Plans the cells of every experiment, and pairs them with their baselines."""
-    plans: list[CellPlan] = []
     new_kernels = NewKernels(config)
     experiments = {
         name: {cell: _plan_cell(config, cell, planner, machine, new_kernels) for cell in members}
         for name, members in cells.items()
     }
     new_kernels.reject_mistakes(planner.revisions.trees)
-    for name, experiment in experiments.items():
-        if compare := config.experiments[name].compare:
-            _add_baselines(name, compare, experiment, new_kernels)
-        plans += experiment.values()
-    _split_gate_alpha([plan for plan in plans if plan.baselines and _is_gated(config, plan.cell)])
-    return plans
+    pair_with_baselines(config, experiments, new_kernels.error_of)
+    return [plan for experiment in experiments.values() for plan in experiment.values()]
 
 
 def _plan_cell(config: Config, cell: Cell, planner: WorkPlanner, machine: Machine, new_kernels: NewKernels) -> CellPlan:
@@ -150,63 +131,6 @@ def _plan_cell(config: Config, cell: Cell, planner: WorkPlanner, machine: Machin
         if reason := reason or plan.unavailable.get("build") or no_data:
             plan.unavailable[stage] = reason
     return plan
-
-
-def _add_baselines(name: str, compare: Compare, plans: dict[Cell, CellPlan], new_kernels: NewKernels) -> None:
-    margins = {measure.name: getattr(compare, measure.columns.margin, measure.default_margin) for measure in SECONDARY}
-    gated = tuple((name, margin) for name, margin in margins.items() if margin is not None)
-    criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks, secondary_margins=gated)
-    for index, values in enumerate(compare.baseline):
-        where: KeyPath = ("experiments", name, "compare", "baseline", *[index] * (len(compare.baseline) > 1))
-        label = baseline_label(values)
-        for cell, baseline in match_baselines(list(plans), values, where).items():
-            plans[cell].reference = plans[cell].reference or (label, plans[baseline])
-            own, other = plans[cell].timed, plans[baseline].timed
-            if compare.gate and other and plans[cell].is_kernel_missing:
-                # Otherwise a branch could pass the gate by deleting a source.
-                raise new_kernels.error_of(cell)
-            if own and plans[baseline].is_kernel_missing:
-                # Nothing is ever stored under this key.
-                plans[cell].baselines.append(
-                    BaselinePair(label, plans[baseline], f"no baseline for {own.key}", criterion)
-                )
-            if not (own and other):
-                continue
-            if _clock_of(own) != _clock_of(other):
-                raise ConfigError(
-                    where,
-                    f"[{cell}] is timed by {_clock_of(own)} and its baseline by {_clock_of(other)}. "
-                    "Each timer has its own offset, so give both the same timing.timer and settings.",
-                )
-            key = None if cell is baseline else comparison_key(own, other)
-            plans[cell].baselines.append(BaselinePair(label, plans[baseline], key, criterion))
-    timers = (TIMERS[plan.timer] for plan in plans.values() if plan.timer)
-    if compare.gate and (timer := next((each for each in timers if not each.gives_verdicts), None)):
-        problem = f"the {timer.name} timer gives no verdict, so this gate could not fail. Choose another timing.timer."
-        raise ConfigError(("experiments", name, "compare", "gate"), problem)
-    if compare.gate and not any(pair.key for plan in plans.values() for pair in plan.baselines):
-        problem = "this gate could not fail. It needs the timing stage, and a cell besides the baseline."
-        raise ConfigError(("experiments", name, "compare", "gate"), problem)
-
-
-def _clock_of(run: Run) -> str:
-    """Describes what times a run. Both arms of a comparison must have the same description."""
-    if run.stage == "profile":
-        return ncu_clock(run.options)
-    return "its own CUPTI log" if "log" in run.options else str(run.options["timer"])
-
-
-def _is_gated(config: Config, cell: Cell) -> bool:
-    compare = config.experiments[cell.experiment].compare
-    return bool(compare and compare.gate)
-
-
-def _split_gate_alpha(plans: list[CellPlan]) -> None:
-    """Gives each gated comparison its share of the gate's chance of a false alarm."""
-    pairs = sum(bool(pair.key and pair.baseline.timed) for plan in plans for pair in plan.baselines)
-    share = gate_share(pairs)
-    for plan in plans:
-        plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
 
 
 def _is_kernel_specific(entry: str, tree: RevisionTree) -> bool:

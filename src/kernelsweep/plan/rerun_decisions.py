@@ -13,8 +13,9 @@ from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.stage_registry import RUN_STAGES
+from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell import Cell, Selection
-from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
+from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.stats.verdict_and_stopping_rule import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder

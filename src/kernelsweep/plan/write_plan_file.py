@@ -14,7 +14,8 @@ from typing import Any
 from kernelsweep import __version__
 from kernelsweep.model.axis_values import WrittenFloat
 from kernelsweep.model.path_placeholders import ROOT, show_marks
-from kernelsweep.plan.cell_plans import BaselinePair, CellPlan
+from kernelsweep.plan.baselines import BaselinePair
+from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.store.index import Index, RecordHeader
 
 

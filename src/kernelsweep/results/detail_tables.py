@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.results.arrow_tables import with_identity
 from kernelsweep.results.arrow_types import TEXT, without_surrogates
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.latest_results import Result
 from kernelsweep.results.parquet_cache import READ_ERRORS, details_schema, open_part, parse
 from kernelsweep.results.record_metrics import Row
+from kernelsweep.results.table_columns import with_identity
 from kernelsweep.store import layout
 
 _ROWS_IN_A_PIECE = 1 << 16

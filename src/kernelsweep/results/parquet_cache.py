@@ -3,15 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
+from kernelsweep.results.arrow_types import INTEGER, TEXT, without_surrogates
 from kernelsweep.results.record_metrics import Reduced, Row, reducer_of
-from kernelsweep.results.trace_metrics import ACTIVITY_COLUMNS
+from kernelsweep.results.table_columns import DETAIL_COLUMNS
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.records import RawFile
@@ -20,24 +18,6 @@ from kernelsweep.store.records import RawFile
 RECORD_COLUMNS = {
     **{"status": TEXT, "reason": TEXT, "key": TEXT, "created_ns": INTEGER, "log": TEXT},
     **{"first_row": INTEGER, "rows": INTEGER, "metrics": TEXT, "blocks": TEXT, "secondary": TEXT, "provenance": TEXT},
-}
-DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
-    "timing": {"arm": TEXT, "case": TEXT, "block": INTEGER, "position": INTEGER, "seed": INTEGER}
-    | {"time_ns": REAL, "samples_ns": pa.list_(REAL)}
-    | {"batch_position": INTEGER}
-    | {name: kind for m in SECONDARY for name, kind in ((m.columns.value, REAL), (m.samples_column, pa.list_(REAL)))}
-    | {"checked_calls": INTEGER}
-    | dict.fromkeys(("start_sm_clock_mhz", "start_temperature_c", "sm_clock_mhz", "memory_clock_mhz"), INTEGER)
-    | {
-        "temperature_c": INTEGER,
-        "power_w": REAL,
-        "throttle_reasons": INTEGER,
-        "other_processes": INTEGER,
-        "disturbed": FLAG,
-    },
-    "profile": {"call": INTEGER, "launch": INTEGER, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
-    | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": INTEGER},
-    "trace": ACTIVITY_COLUMNS,
 }
 _WITH_CHECKSUMS = {"write_page_checksum": True}
 _ROWS_IN_A_GROUP = 1 << 14

@@ -18,7 +18,7 @@ from kernelsweep.config.result_columns import SHAPE
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.readers.matrix_shapes import matrix_shape
-from kernelsweep.results import arrow_tables
+from kernelsweep.results import table_columns
 from kernelsweep.results.cell_results import CellResults, join_results, write_logs
 from kernelsweep.results.detail_tables import Details, command_rows
 from kernelsweep.results.latest_results import Results
@@ -43,7 +43,7 @@ def write_summary(root: Path) -> None:
     entries, outdated, fingerprint = read_plan((root / layout.PLAN_FILE).read_bytes())
     batches = json.loads((root / layout.PARTS_IN_USE).read_bytes())
     cells = join_results(entries, results := Results(root, batches, for_details=True, outdated=outdated))
-    identity = arrow_tables.identity_table(with_shapes(root, entries, results))
+    identity = table_columns.identity_table(with_shapes(root, entries, results))
     save_verdict_cache(root, add_verdicts(cells, load_verdict_cache(root)))
     warn_of_mixed_machines(cells)
 
@@ -60,7 +60,7 @@ def write_summary(root: Path) -> None:
         for each in written:
             each.result()
     # Written last, so that if the summary exists, the other tables do too.
-    notes = summary.schema.metadata | {arrow_tables.FINGERPRINT: json.dumps(fingerprint)}
+    notes = summary.schema.metadata | {table_columns.FINGERPRINT: json.dumps(fingerprint)}
     _write(root, "summary", [summary.replace_schema_metadata(notes)])
     store_checksums(root, layout.SUMMARY_FILES)
 
@@ -78,13 +78,13 @@ def _write_small_outputs(root: Path, cells: Sequence[CellResults], identity: pa.
 
     shutil.rmtree(root / layout.CELL_LOGS, ignore_errors=True)
     write_logs(root, cells)
-    _write(root, "advice", [_by_cell(identity, [*map(_advice, cells)], arrow_tables.ADVICE)])
-    _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], arrow_tables.CATEGORIES)])
-    _write(root, "commands", [_by_cell(identity, command_rows(cells), arrow_tables.COMMANDS)])
-    _write(root, "comparisons", [_by_cell(identity, comparisons, arrow_tables.COMPARISONS)])
+    _write(root, "advice", [_by_cell(identity, [*map(_advice, cells)], table_columns.ADVICE)])
+    _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], table_columns.CATEGORIES)])
+    _write(root, "commands", [_by_cell(identity, command_rows(cells), table_columns.COMMANDS)])
+    _write(root, "comparisons", [_by_cell(identity, comparisons, table_columns.COMPARISONS)])
     write_atomically(root / layout.OVERVIEW, overview(cells, lines).encode(errors="replace"))
-    table = arrow_tables.typed_table([line.row for line in lines], arrow_tables.SUMMARY)
-    return arrow_tables.with_identity(identity, owners, table)
+    table = table_columns.typed_table([line.row for line in lines], table_columns.SUMMARY)
+    return table_columns.with_identity(identity, owners, table)
 
 
 def with_shapes(
@@ -138,8 +138,8 @@ def _advice(cell: CellResults) -> list[Row]:
 
 def _by_cell(identity: pa.Table, rows: Sequence[list[Row]], types: Mapping[str, Any]) -> pa.Table:
     owners = [number for number, own in enumerate(rows) for _ in own]
-    return arrow_tables.with_identity(
-        identity, owners, arrow_tables.typed_table([row for own in rows for row in own], types)
+    return table_columns.with_identity(
+        identity, owners, table_columns.typed_table([row for own in rows for row in own], types)
     )
 
 

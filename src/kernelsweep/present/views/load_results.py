@@ -14,7 +14,7 @@ from kernelsweep.config import result_columns
 from kernelsweep.config.figure_and_table_checks import AXES, formulas_of
 from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.results.arrow_tables import METADATA
+from kernelsweep.results.table_columns import METADATA
 from kernelsweep.store import layout
 from kernelsweep.store.view_specs import read_spec
 

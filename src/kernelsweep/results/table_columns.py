@@ -14,8 +14,10 @@ import pyarrow as pa
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config import result_columns
 from kernelsweep.model.axis_values import as_text
+from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.results.arrow_types import FLAG, INTEGER, REAL, TEXT, without_surrogates
 from kernelsweep.results.record_metrics import Row
+from kernelsweep.results.trace_metrics import ACTIVITY_COLUMNS
 
 # The key, in a Parquet file's metadata, of the information that is not in its columns.
 METADATA = b"kernelsweep"
@@ -32,6 +34,25 @@ ADVICE = {
     "estimated_speedup_pct": REAL,
 }
 CATEGORIES = {"category": TEXT, **dict.fromkeys(("time_ns", "exclusive_ns", "sum_ns", "count", "bytes"), REAL)}
+# By stage, the columns of its detailed table.
+DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
+    "timing": {"arm": TEXT, "case": TEXT, "block": INTEGER, "position": INTEGER, "seed": INTEGER}
+    | {"time_ns": REAL, "samples_ns": pa.list_(REAL)}
+    | {"batch_position": INTEGER}
+    | {name: kind for m in SECONDARY for name, kind in ((m.columns.value, REAL), (m.samples_column, pa.list_(REAL)))}
+    | {"checked_calls": INTEGER}
+    | dict.fromkeys(("start_sm_clock_mhz", "start_temperature_c", "sm_clock_mhz", "memory_clock_mhz"), INTEGER)
+    | {
+        "temperature_c": INTEGER,
+        "power_w": REAL,
+        "throttle_reasons": INTEGER,
+        "other_processes": INTEGER,
+        "disturbed": FLAG,
+    },
+    "profile": {"call": INTEGER, "launch": INTEGER, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
+    | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": INTEGER},
+    "trace": ACTIVITY_COLUMNS,
+}
 
 
 def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:

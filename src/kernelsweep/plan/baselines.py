@@ -1,0 +1,95 @@
+"""Pairs each cell with its baselines, and gives each comparison its significance level and margin."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelsweep.backends.nvidia.ncu.command import ncu_clock
+from kernelsweep.config.models import Compare, Config
+from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.model.timer_registry import TIMERS
+from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
+from kernelsweep.plan.commands_and_keys import comparison_key
+from kernelsweep.stats.verdict_and_stopping_rule import Criterion, gate_share
+
+if TYPE_CHECKING:
+    from kernelsweep.plan.cell_plans import CellPlan
+
+ErrorOfCell = Callable[[Cell], ConfigError]
+
+
+class BaselinePair(NamedTuple):
+    """A cell's pairing with one baseline: the comparison's key, and the criterion that decides it."""
+
+    label: str
+    baseline: "CellPlan"
+    # None on the baseline's own row.
+    key: str | None
+    criterion: Criterion
+
+
+def pair_with_baselines(
+    config: Config, experiments: dict[str, dict[Cell, "CellPlan"]], missing_sources_error: ErrorOfCell
+) -> None:
+    """Fills in each plan's `baselines`, from its experiment's `compare`."""
+    gated: list[CellPlan] = []
+    for name, plans in experiments.items():
+        if compare := config.experiments[name].compare:
+            _add_baselines(name, compare, plans, missing_sources_error)
+            gated += [plan for plan in plans.values() if compare.gate and plan.baselines]
+    _split_gate_alpha(gated)
+
+
+def _add_baselines(
+    name: str, compare: Compare, plans: dict[Cell, "CellPlan"], missing_sources_error: ErrorOfCell
+) -> None:
+    margins = {measure.name: getattr(compare, measure.columns.margin, measure.default_margin) for measure in SECONDARY}
+    gated = tuple((name, margin) for name, margin in margins.items() if margin is not None)
+    criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks, secondary_margins=gated)
+    for index, values in enumerate(compare.baseline):
+        where: KeyPath = ("experiments", name, "compare", "baseline", *[index] * (len(compare.baseline) > 1))
+        label = baseline_label(values)
+        for cell, baseline in match_baselines(list(plans), values, where).items():
+            plans[cell].reference = plans[cell].reference or (label, plans[baseline])
+            own, other = plans[cell].timed, plans[baseline].timed
+            if compare.gate and other and plans[cell].is_kernel_missing:
+                # Otherwise a branch could pass the gate by deleting a source.
+                raise missing_sources_error(cell)
+            if own and plans[baseline].is_kernel_missing:
+                # Nothing is ever stored under this key.
+                plans[cell].baselines.append(
+                    BaselinePair(label, plans[baseline], f"no baseline for {own.key}", criterion)
+                )
+            if not (own and other):
+                continue
+            if _clock_of(own) != _clock_of(other):
+                raise ConfigError(
+                    where,
+                    f"[{cell}] is timed by {_clock_of(own)} and its baseline by {_clock_of(other)}. "
+                    "Each timer has its own offset, so give both the same timing.timer and settings.",
+                )
+            key = None if cell is baseline else comparison_key(own, other)
+            plans[cell].baselines.append(BaselinePair(label, plans[baseline], key, criterion))
+    timers = (TIMERS[plan.timer] for plan in plans.values() if plan.timer)
+    if compare.gate and (timer := next((each for each in timers if not each.gives_verdicts), None)):
+        problem = f"the {timer.name} timer gives no verdict, so this gate could not fail. Choose another timing.timer."
+        raise ConfigError(("experiments", name, "compare", "gate"), problem)
+    if compare.gate and not any(pair.key for plan in plans.values() for pair in plan.baselines):
+        problem = "this gate could not fail. It needs the timing stage, and a cell besides the baseline."
+        raise ConfigError(("experiments", name, "compare", "gate"), problem)
+
+
+def _clock_of(run: Run) -> str:
+    """Describes what times a run. Both arms of a comparison must have the same description."""
+    if run.stage == "profile":
+        return ncu_clock(run.options)
+    return "its own CUPTI log" if "log" in run.options else str(run.options["timer"])
+
+
+def _split_gate_alpha(plans: list["CellPlan"]) -> None:
+    """Gives each gated comparison its share of the gate's chance of a false alarm."""
+    pairs = sum(bool(pair.key and pair.baseline.timed) for plan in plans for pair in plan.baselines)
+    share = gate_share(pairs)
+    for plan in plans:
+        plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
