@@ -6,7 +6,7 @@ from kernelsweep.errors import plain_exit
 
 with plain_exit():
     from kernelsweep.results.parquet_job_startup import hide_pandas
-    from kernelsweep.results.write_summary import write_summary
+    from kernelsweep.results.write_parquet_tables import write_summary
 
     hide_pandas()
     write_summary(Path.cwd())

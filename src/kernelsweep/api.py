@@ -12,7 +12,7 @@ from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.sweep import expand_matrix
 from kernelsweep.plan.write_plan_file import number_spellings
 from kernelsweep.results.table_columns import identity_columns
-from kernelsweep.results.write_summary import with_shapes
+from kernelsweep.results.write_parquet_tables import with_shapes
 
 
 def _table(name: str) -> "cached_property[pd.DataFrame]":

@@ -8,7 +8,7 @@ import pytest
 
 from kernelsweep.plan.sweep import plan_sweep
 from kernelsweep.results import detail_tables, parquet_cache
-from kernelsweep.results.write_summary import write_summary
+from kernelsweep.results.write_parquet_tables import write_summary
 from kernelsweep.snakemake.work_files import clear_jobs, write_work_files
 from kernelsweep.store import layout, output_freshness, records
 from projects import eventually

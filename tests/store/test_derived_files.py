@@ -11,7 +11,7 @@ from projects import REPOSITORY
 @pytest.mark.parametrize(
     ("edited", "counts"),
     [
-        ("results/write_summary.py", True),
+        ("results/write_parquet_tables.py", True),
         ("backends/nvidia/ncu/call_metrics.py", True),
         ("harness/python/matrices.py", True),
         ("present/report/page.css", True),
