@@ -11,7 +11,7 @@ import on_gpu
 import on_host
 
 from kernelsweep.backends.nvidia.devices import visible_devices
-from kernelsweep.invalidation.tool_and_driver_versions import cpu_model
+from kernelsweep.invalidation.find_tool_and_driver_versions import cpu_model
 
 ON_HOST = {
     "stored": on_host.stored_cells,

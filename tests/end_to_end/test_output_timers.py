@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kernelsweep.invalidation.tool_and_driver_versions import has_header
+from kernelsweep.invalidation.find_tool_and_driver_versions import has_header
 from projects import DATA, REPOSITORY, has_no_time
 from studies import PATTERN
 

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from kernelsweep.host.file_digests import FileDigests
+from kernelsweep.invalidation.find_tool_and_driver_versions import is_compiler, is_python, locate, version_of
 from kernelsweep.invalidation.observer import signature_of
-from kernelsweep.invalidation.tool_and_driver_versions import is_compiler, is_python, locate, version_of
 from kernelsweep.model.builds_and_runs import Tool
 from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.store import layout

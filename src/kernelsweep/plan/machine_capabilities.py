@@ -8,7 +8,7 @@ from kernelsweep.backends.nvidia import nvcc
 from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
 from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
-from kernelsweep.invalidation.tool_and_driver_versions import (
+from kernelsweep.invalidation.find_tool_and_driver_versions import (
     HARNESS,
     has_header,
     interpreter_of,

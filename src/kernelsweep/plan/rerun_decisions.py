@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.changed_inputs import ReadChanges
+from kernelsweep.invalidation.compare_tool_and_driver_versions import any_differs, baselines_versions, first_differing
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.stage_registry import RUN_STAGES
@@ -23,7 +24,6 @@ from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison, Job
 from kernelsweep.store.layout import DIGESTS
 from kernelsweep.store.output_freshness import load_verdict_cache
-from kernelsweep.store.tool_version_comparison import any_differs, baselines_versions, first_differing
 
 NOT_STORED = "no stored result"
 _FORCED = "asked for again"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kernelsweep.invalidation.compare_tool_and_driver_versions import any_differs
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES, STAGES
 from kernelsweep.model.timer_registry import TIMERS, Timer, source_stage
@@ -15,7 +16,6 @@ from kernelsweep.results.latest_results import Result, Results
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.output_freshness import Answer
-from kernelsweep.store.tool_version_comparison import any_differs
 
 PROBLEM_STATUSES = (*FAULTS, "unsupported")
 NOT_MEASURED = "not measured"

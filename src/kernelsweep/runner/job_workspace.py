@@ -19,8 +19,9 @@ from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.host.failure_reasons import Outcome
 from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.invalidation.changed_inputs import digest_if_exists
+from kernelsweep.invalidation.compare_tool_and_driver_versions import joint_versions
+from kernelsweep.invalidation.find_tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.invalidation.observer import READ, Access, signature_of
-from kernelsweep.invalidation.tool_and_driver_versions import cpu_model, measuring_versions, versions_of
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
 from kernelsweep.readers.includes_and_imports import CODE
@@ -33,7 +34,6 @@ from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.progress import ProgressWriter
 from kernelsweep.store.records import RawFile, Record, encode
-from kernelsweep.store.tool_version_comparison import joint_versions
 
 
 class ProgramCache:

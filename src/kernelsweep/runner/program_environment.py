@@ -13,8 +13,8 @@ from pathlib import Path
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
+from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.invalidation.observer import Access
-from kernelsweep.invalidation.tool_and_driver_versions import is_python
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.runner.build_copies import CopyAccesses, is_build_product, is_from_project, prepare_to_run

@@ -13,7 +13,7 @@ from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
 from kernelsweep.host.process import Finished, run_process
-from kernelsweep.invalidation.tool_and_driver_versions import HARNESS
+from kernelsweep.invalidation.find_tool_and_driver_versions import HARNESS
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports

@@ -15,7 +15,7 @@ from kernelsweep.host.failure_reasons import describe, judge
 from kernelsweep.host.file_digests import digest_value
 from kernelsweep.host.process import run_process
 from kernelsweep.invalidation import observer
-from kernelsweep.invalidation.tool_and_driver_versions import versions_of
+from kernelsweep.invalidation.find_tool_and_driver_versions import versions_of
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Patterns
 from kernelsweep.readers.matrix_shapes import matrix_shape

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from kernelsweep.harness import INCLUDE_FOLDER
-from kernelsweep.invalidation.tool_and_driver_versions import is_compiler, is_python
+from kernelsweep.invalidation.find_tool_and_driver_versions import is_compiler, is_python
 from kernelsweep.model import path_placeholders
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.readers.includes_and_imports import (

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kernelsweep.harness import INCLUDE_FOLDER, PYTHON_SOURCES
-from kernelsweep.invalidation.tool_and_driver_versions import HARNESS
+from kernelsweep.invalidation.find_tool_and_driver_versions import HARNESS
 from kernelsweep.model.builds_and_runs import Files, Tool
 
 _PYTHON_DIGESTS = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.host.file_digests import FileDigests
-from kernelsweep.invalidation.tool_and_driver_versions import CPU, is_compiler, is_python
+from kernelsweep.invalidation.find_tool_and_driver_versions import CPU, is_compiler, is_python
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Files, Tool
 from kernelsweep.plan.deps.command_files import CODE, CommandReader, CommandReferences

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.invalidation.changed_inputs import relevant_names
+from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.invalidation.observer import signature_of
-from kernelsweep.invalidation.tool_and_driver_versions import is_python
 from kernelsweep.readers.includes_and_imports import C_FAMILY, SCRIPT, imported_modules
 from kernelsweep.store.file_reads import Listing
 

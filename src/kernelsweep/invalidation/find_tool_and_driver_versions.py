@@ -16,8 +16,8 @@ from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.toolkit import find_nvcc, tool_versions
 from kernelsweep.host.file_digests import digest_file
 from kernelsweep.host.process import output_of, printed_version, run_process
+from kernelsweep.invalidation.compare_tool_and_driver_versions import HARNESS_NAME
 from kernelsweep.model.builds_and_runs import Run, Tool
-from kernelsweep.store.tool_version_comparison import HARNESS_NAME
 
 # It does not import the package, since PyTorch takes seconds. A module's name works too: cupy, for cupy-cuda13x.
 _PACKAGE_QUERY = """
