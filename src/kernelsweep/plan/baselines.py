@@ -1,15 +1,17 @@
 """Pairs each cell with its baselines, and gives each comparison its significance level and margin."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.model.timer_registry import TIMERS
-from kernelsweep.plan.cell import Cell, baseline_label, match_baselines
+from kernelsweep.plan.cell import Cell, selected
 from kernelsweep.plan.commands_and_keys import comparison_key
 from kernelsweep.stats.verdict_and_stopping_rule import Criterion, gate_share
 
@@ -49,8 +51,8 @@ def _add_baselines(
     criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks, secondary_margins=gated)
     for index, values in enumerate(compare.baseline):
         where: KeyPath = ("experiments", name, "compare", "baseline", *[index] * (len(compare.baseline) > 1))
-        label = baseline_label(values)
-        for cell, baseline in match_baselines(list(plans), values, where).items():
+        label = _label(values)
+        for cell, baseline in _match_baselines(list(plans), values, where).items():
             plans[cell].reference = plans[cell].reference or (label, plans[baseline])
             own, other = plans[cell].timed, plans[baseline].timed
             if compare.gate and other and plans[cell].is_kernel_missing:
@@ -78,6 +80,51 @@ def _add_baselines(
     if compare.gate and not any(pair.key for plan in plans.values() for pair in plan.baselines):
         problem = "this gate could not fail. It needs the timing stage, and a cell besides the baseline."
         raise ConfigError(("experiments", name, "compare", "gate"), problem)
+
+
+def _label(values: Mapping[str, Scalar]) -> str:
+    if list(values) == ["kernel"]:
+        return as_text(values["kernel"])
+    return ", ".join(f"{axis}={as_text(value)}" for axis, value in values.items())
+
+
+def _match_baselines(cells: Sequence[Cell], values: Mapping[str, Scalar], where: KeyPath) -> dict[Cell, Cell]:
+    """Maps each cell to its baseline: the cell that has `values`, and equals it on the other axes.
+
+    A baseline maps to itself.
+    """
+    baselines = selected(cells, {axis: [value] for axis, value in values.items()}, where)
+    # A baseline may lack axes that its cells have, so there is one index for each set of axes.
+    by_axes: dict[tuple[str, ...], dict[tuple[object, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    for baseline in baselines:
+        position = _position(baseline, values)
+        by_axes[tuple(position)][tuple(position.values())].append(baseline)
+
+    matched = {baseline: baseline for baseline in baselines}
+    for cell in (cell for cell in cells if cell not in matched):
+        position = _position(cell, values)
+        found = [
+            baseline
+            for axes, index in by_axes.items()
+            for baseline in index.get(tuple(position.get(axis) for axis in axes), [])
+            # Two arms run side by side: on one GPU, or on it and its host.
+            if cell.gpu == baseline.gpu or not (cell.gpu and baseline.gpu)
+        ]
+        if not found:
+            remedy = "Add that cell to the matrix, or give the baseline a value for the axis that differs."
+            raise ConfigError(where, f"no baseline has the other values of [{cell}]. {remedy}")
+        if len(found) > 1:
+            remedy = "Give the baseline a value for the axis that tells them apart."
+            raise ConfigError(where, f"[{cell}] has several baselines: [{found[0]}] and [{found[1]}]. {remedy}")
+        matched[cell] = found[0]
+    return matched
+
+
+def _position(cell: Cell, fixed: Mapping[str, Scalar]) -> dict[str, object]:
+    """The cell's values on the axes that the baseline does not fix."""
+    position: dict[str, object] = {"kernel": cell.kernel, "flags": cell.flags, "dataset": cell.member}
+    position |= {axis: as_text(value) for axis, value in sorted(cell.axes.items())}
+    return {axis: value for axis, value in position.items() if value is not None and axis not in fixed}
 
 
 def _clock_of(run: Run) -> str:
