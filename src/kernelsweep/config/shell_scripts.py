@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.model import path_placeholders
+from kernelsweep.model.path_placeholders import fill_marks, split_at_marks
 
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "rbash"})
 # These programs pass the word after -c to a shell.
@@ -80,9 +80,7 @@ def fill_script(parts: Sequence[str], texts: Mapping[str, str], origin_of: Calla
 def fill_paths(words: Sequence[str], paths: Mapping[str, str]) -> list[str]:
     """Replaces the marks in a command with real paths. In a script the paths are quoted, which does not affect keys."""
     scripts = {*script_positions(words)}
-    return [
-        (_with_paths if at in scripts else path_placeholders.fill_marks)(word, paths) for at, word in enumerate(words)
-    ]
+    return [(_with_paths if at in scripts else fill_marks)(word, paths) for at, word in enumerate(words)]
 
 
 def has_special_characters(text: str) -> bool:
@@ -282,13 +280,13 @@ def _word_after_c(arguments: Sequence[str]) -> int | None:
 
 
 def _with_paths(script: str, paths: Mapping[str, str]) -> str:
-    lexer, pieces = ShellLexer(), path_placeholders.split_at_marks(script)
+    lexer, pieces = ShellLexer(), split_at_marks(script)
     for at in range(1, len(pieces), 2):
         lexer.read(pieces[at - 1])
         is_list = pieces[at] not in paths
         name = "sources" if is_list else pieces[at].strip("\0").replace("dataset", "dataset.path")
         origin = Origin.FILES if is_list else Origin.FILE
-        pieces[at] = _insert_value(name, path_placeholders.fill_marks(pieces[at], paths), origin, lexer, "")
+        pieces[at] = _insert_value(name, fill_marks(pieces[at], paths), origin, lexer, "")
     return "".join(pieces)
 
 

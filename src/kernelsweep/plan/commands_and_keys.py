@@ -14,9 +14,9 @@ from kernelsweep.config.models import Check, Config, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import FileDigests, PartialDigest, digest_value
-from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process
+from kernelsweep.model.path_placeholders import CACHE, CELLS, DATASET, OUT, ROOT, SCRATCH
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.datasets import dataset_of
@@ -65,11 +65,11 @@ class WorkPlanner:
     def _build(self, cell: Cell) -> Build:
         settings = cell.settings.common
         fill, tree, sources = self._placeholders(cell, "build")
-        fill.values["out"] = path_placeholders.OUT
+        fill.values["out"] = OUT
         commands = tuple(fill.command(command, "build") for command in settings.build)
         env, cwd = fill.env(settings.build_env, "build_env"), fill.folder(settings.cwd)
         text = "\n".join([*(word for command in commands for word in command), *env.values()])
-        data = self._data(cell.member) if path_placeholders.DATASET in text else None
+        data = self._data(cell.member) if DATASET in text else None
         self._read |= {"dataset"} if data else set()
         gpu = cell.gpu.pattern if cell.gpu and "native" in text else None
         prefix = tree.prefix if "revision" in cell.axes else None
@@ -77,14 +77,12 @@ class WorkPlanner:
         if identity in self._builds:
             return self._builds[identity]
 
-        has_cwd = settings.cwd is not None and not any(
-            m in cwd for m in (path_placeholders.OUT, path_placeholders.SCRATCH, path_placeholders.DATASET)
-        )
-        cwd = cwd if has_cwd else path_placeholders.ROOT
+        has_cwd = settings.cwd is not None and not any(m in cwd for m in (OUT, SCRATCH, DATASET))
+        cwd = cwd if has_cwd else ROOT
         if has_cwd and not sources:
-            sources = tree.sources((cwd.replace(path_placeholders.ROOT, "."),), cell.kernel)[1]
+            sources = tree.sources((cwd.replace(ROOT, "."),), cell.kernel)[1]
         refs, files = tree.build_inputs(sources, commands, env, cwd, cell.kernel)
-        private_cwd = cwd if has_cwd or path_placeholders.OUT not in text or prefix is not None else None
+        private_cwd = cwd if has_cwd or OUT not in text or prefix is not None else None
         packages = sorted(set(settings.packages))
         key = key_of("build", commands, env, private_cwd, files.digest, data and data.identity, gpu, *packages)
         tools = build_tools(commands, env, refs, on_host=cell.gpu is None) + harness_tools(files)
@@ -99,7 +97,7 @@ class WorkPlanner:
             headers=tuple(settings.needs_headers),
             private_cwd=private_cwd,
             shares_the_project=private_cwd is None and (len(commands) > 1 or refs.search.has_hidden_paths),
-            makes_out=path_placeholders.OUT in text,
+            makes_out=OUT in text,
             data=data,
             tree=prefix,
         )
@@ -119,7 +117,7 @@ class WorkPlanner:
         prefix, command, env, cwd = invocation = _invocation(settings, fill, build)
         prime_command = priming_command(settings, command, fill)
         text = "\n".join(invocation.words)
-        if settings.batch and path_placeholders.CELLS not in text:
+        if settings.batch and CELLS not in text:
             raise ConfigError((*where, "run"), "a batch program must be given {cells}. Add it to the command.")
 
         tree.reject_absolute_paths([*prime_command, *invocation.words], (*where, "run"))
@@ -142,11 +140,11 @@ class WorkPlanner:
         shared += ["in the build's copy"] if build and build.tree is not None else []
         shared += [{"prime": prime_command}] if prime_command else []
         shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
-        root, names_dataset = self._work_tree.project.root, path_placeholders.DATASET in text
+        root, names_dataset = self._work_tree.project.root, DATASET in text
         tools = run_tools([prefix, command], env, refs, on_host=cell.gpu is None) + harness_tools(files)
         tools += tuple(package_tools(packages, invocation.commands, env, root, cwd))
         limits = settings.timeout, settings.retries
-        own_cache = self._cache(cell, build, invocation, files) if path_placeholders.CACHE in text else None
+        own_cache = self._cache(cell, build, invocation, files) if CACHE in text else None
         make_run = partial(
             Run,
             stage=stage,
@@ -162,7 +160,7 @@ class WorkPlanner:
             files=files,
             tools=tools,
             cache=own_cache,
-            ncu=options["ncu"].replace(path_placeholders.ROOT, root) if "ncu" in options else None,
+            ncu=options["ncu"].replace(ROOT, root) if "ncu" in options else None,
         )
         shares_a_process = settings.batch and can_share_a_process(options)
         process = [shared, region.ignore, limits, own_cache and own_cache.key]
@@ -243,9 +241,9 @@ def comparison_key(cell: Run, baseline: Run) -> str:
 
 
 def _invocation(settings: RunSettings, fill: Placeholders, build: Build | None) -> Invocation:
-    fill.values.setdefault("cache", path_placeholders.CACHE)
-    fill.values |= {"out": path_placeholders.OUT} if build and build.makes_out else {}
-    fill.values |= {"cells": path_placeholders.CELLS} if settings.batch else {}
+    fill.values.setdefault("cache", CACHE)
+    fill.values |= {"out": OUT} if build and build.makes_out else {}
+    fill.values |= {"cells": CELLS} if settings.batch else {}
     command = fill.command(settings.run or "", "run")
     prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
     return Invocation(prefix, command, fill.env(settings.env, "env"), fill.folder(settings.cwd))

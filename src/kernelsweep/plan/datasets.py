@@ -8,9 +8,9 @@ from pathlib import Path
 from kernelsweep.config.models import Settings, Suite
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import digest_value
-from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Data
+from kernelsweep.model.path_placeholders import OUT, ROOT, SCRATCH
 from kernelsweep.plan.cell import SuiteMember
 from kernelsweep.plan.deps.project_files import TooManyPaths, matching_paths, path_hint
 from kernelsweep.plan.deps.source_tree import SourceTree
@@ -44,15 +44,11 @@ def dataset_of(tree: SourceTree, member: SuiteMember | None) -> Data | None:
         return Data(path, digest_value([os.path.basename(path), files.digests[path]]), files)
     if not (member and member.generate):
         return None
-    values = dataset_values(member) | {
-        "dataset.path": path_placeholders.OUT,
-        "out": path_placeholders.OUT,
-        "scratch": path_placeholders.SCRATCH,
-    }
+    values = dataset_values(member) | {"dataset.path": OUT, "out": OUT, "scratch": SCRATCH}
     command = Placeholders(values, ("datasets", member.suite), set()).command(member.generate, "generate")
-    if path_placeholders.OUT not in "".join(command):
+    if OUT not in "".join(command):
         raise ConfigError(("datasets", member.suite, "generate"), "the command must write its file to {out}.")
-    files = tree.scanner.of((), tree.reader.read([command], {}, path_placeholders.ROOT))
+    files = tree.scanner.of((), tree.reader.read([command], {}, ROOT))
     key = key_of("build", "dataset", command, files.digest)
     generator = Build(key, f"dataset {member.name}", (command,), files, _BUILD_TIMEOUT, makes_a_dataset=True)
     return Data("", key, generator=generator)

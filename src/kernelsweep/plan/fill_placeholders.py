@@ -8,8 +8,8 @@ from kernelsweep.config import result_columns
 from kernelsweep.config.placeholder_syntax import fill_command, fill_text, names_in, names_in_command
 from kernelsweep.config.shell_scripts import Origin, UnsafeShellValue
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
-from kernelsweep.model import path_placeholders
 from kernelsweep.model.axis_values import Value
+from kernelsweep.model.path_placeholders import DATASET, HARNESS, ROOT, SCRATCH
 from kernelsweep.plan.cell import Cell, SuiteMember
 
 _WHY_MISSING = {
@@ -57,7 +57,7 @@ class Placeholders:
         return {name: self.text(template, setting, name) for name, template in templates.items()}
 
     def folder(self, template: str | None) -> str:
-        return anchored(self.text(template, "cwd")) if template else path_placeholders.ROOT
+        return anchored(self.text(template, "cwd")) if template else ROOT
 
     def _origin_of(self, name: str) -> Origin:
         if (cell := self._cell) is None:
@@ -88,18 +88,8 @@ class Placeholders:
 
 def placeholders_of(cell: Cell, stage: str, flags: Sequence[str], read: set[str]) -> Placeholders:
     """The placeholders for one stage of a cell. `read` collects the name of each one that is filled in."""
-    values: dict[str, Value] = {
-        "harness": path_placeholders.HARNESS,
-        **variables_of(cell, stage),
-        **dataset_values(cell.member),
-    }
-    values |= {
-        "kernel": cell.kernel,
-        "stage": stage,
-        "flags": [*flags],
-        "scratch": path_placeholders.SCRATCH,
-        "gpu": "cpu",
-    }
+    values: dict[str, Value] = {"harness": HARNESS, **variables_of(cell, stage), **dataset_values(cell.member)}
+    values |= {"kernel": cell.kernel, "stage": stage, "flags": [*flags], "scratch": SCRATCH, "gpu": "cpu"}
     if cell.gpu:
         # A cell on an unknown GPU never runs, but its commands are still checked.
         values |= {"gpu": cell.gpu.label or "", "gpu.arch": cell.gpu.arch or ""}
@@ -119,7 +109,7 @@ def dataset_values(member: SuiteMember | None) -> dict[str, Value]:
         return {}
     values: dict[str, Value] = {f"dataset.{name}": value for name, value in member.attributes.items()}
     if member.file or member.generate:
-        values["dataset.path"] = path_placeholders.DATASET
+        values["dataset.path"] = DATASET
     return values | {"dataset": member.name}
 
 
@@ -127,8 +117,4 @@ def anchored(path: str) -> str:
     """Joins a relative path to the project folder's mark, so that it is absolute once marks are filled in."""
     if path.startswith(("/", "\0")):
         return path
-    return (
-        path_placeholders.ROOT
-        if os.path.normpath(path) == "."
-        else f"{path_placeholders.ROOT}/{os.path.normpath(path)}"
-    )
+    return ROOT if os.path.normpath(path) == "." else f"{ROOT}/{os.path.normpath(path)}"

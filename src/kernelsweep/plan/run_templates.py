@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from kernelsweep.config.models import Check, RunSettings
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import PartialDigest, digest_value
-from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Data, Run
+from kernelsweep.model.path_placeholders import CELLS, DATASET
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.fill_placeholders import Placeholders, variables_of
@@ -70,12 +70,8 @@ def priming_run(run: Run, command: tuple[str, ...]) -> Run:
     Its key omits the stage, so that stages which start the program in the same way share it.
     """
     text = "".join([*run.prefix, *command, *run.env.values(), run.cwd])
-    params = run.params if path_placeholders.CELLS in text else None
-    data = (
-        run.data.identity
-        if run.data and (path_placeholders.DATASET in text or path_placeholders.CELLS in text)
-        else None
-    )
+    params = run.params if CELLS in text else None
+    data = run.data.identity if run.data and (DATASET in text or CELLS in text) else None
     invocation = [run.prefix, command, run.env, run.cwd, run.files.digest, run.build and run.build.key, run.cache]
     return replace(
         run,

@@ -15,8 +15,8 @@ from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.invalidation.observer import Access
-from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Files, Run
+from kernelsweep.model.path_placeholders import CACHE, OUT, SCRATCH, fill_marks
 from kernelsweep.runner.build_copies import CopyAccesses, is_build_product, is_from_project, prepare_to_run
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store.builds import BuildFolder
@@ -24,14 +24,12 @@ from kernelsweep.store.builds import BuildFolder
 
 def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, str]:
     """Prepares the working folder. Returns it, and the folder that stands for the project."""
-    cwd = os.path.normpath(path_placeholders.fill_marks(run.cwd, paths))
+    cwd = os.path.normpath(fill_marks(run.cwd, paths))
     _prepare_project(run.files)
     if not run.build or not _runs_in_a_copy(workspace, run.build):
         return cwd, str(workspace.root)
     folder = workspace.folder(run.build)
-    is_elsewhere = any(
-        mark in run.cwd for mark in (path_placeholders.SCRATCH, path_placeholders.OUT, path_placeholders.CACHE)
-    )
+    is_elsewhere = any(mark in run.cwd for mark in (SCRATCH, OUT, CACHE))
     _prepare_copy(workspace, run.build, run.files, str(workspace.root) if is_elsewhere else cwd)
     if run.build.tree is not None:
         _reject_work_tree_binaries(run, folder)
@@ -53,17 +51,13 @@ def accesses_in_project(workspace: Workspace, run: Run, accesses: set[Access], h
 
 
 def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> dict[str, str]:
-    env = {**workspace.environment, "PWD": cwd} | {
-        name: path_placeholders.fill_marks(value, paths) for name, value in run.env.items()
-    }
+    env = {**workspace.environment, "PWD": cwd} | {name: fill_marks(value, paths) for name, value in run.env.items()}
     if devices := workspace.devices_of(run):
         env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
     if run.build and run.build.tree is not None:
         env |= _revision_python_path(run, run.build, workspace.folder(run.build), env)
     if PYTHON_SOURCES[0] in run.files.digests:
-        env["PYTHONPATH"] = os.pathsep.join(
-            filter(None, (env.get("PYTHONPATH"), _harness_path(paths[path_placeholders.SCRATCH])))
-        )
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), _harness_path(paths[SCRATCH]))))
         env[DEVICE_VARIABLE] = "cuda" if run.gpu else "cpu"
     return env
 
@@ -73,7 +67,7 @@ def _reject_work_tree_binaries(run: Run, folder: BuildFolder) -> None:
 
     That happens where the run does not name {out}, and the revision's build did not make the binary.
     """
-    if path_placeholders.OUT in "".join([*run.prefix, *run.command, *run.env.values(), run.cwd]):
+    if OUT in "".join([*run.prefix, *run.command, *run.env.values(), run.cwd]):
         return
     for path in run.files.digests:
         if not is_python(path) and is_build_product(Path(path)) and is_from_project(path, folder):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_compiler, is_python
-from kernelsweep.model import path_placeholders
+from kernelsweep.model.path_placeholders import CACHE, CELLS, DATASET, HARNESS, OUT, ROOT, SCRATCH, fill_marks
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.readers.includes_and_imports import (
     Import,
@@ -67,22 +67,13 @@ class CommandReader:
 
     def __init__(self, project: ProjectFiles) -> None:
         self._project = project
-        unknown = dict.fromkeys(
-            (
-                path_placeholders.OUT,
-                path_placeholders.SCRATCH,
-                path_placeholders.CELLS,
-                path_placeholders.DATASET,
-                path_placeholders.CACHE,
-            ),
-            _NO_SUCH_PATH,
-        )
-        self._paths = unknown | {path_placeholders.ROOT: project.root, path_placeholders.HARNESS: str(INCLUDE_FOLDER)}
+        unknown = dict.fromkeys((OUT, SCRATCH, CELLS, DATASET, CACHE), _NO_SUCH_PATH)
+        self._paths = unknown | {ROOT: project.root, HARNESS: str(INCLUDE_FOLDER)}
         # Tens of thousands of commands are made of a few hundred words.
         self._named_by = cache(self._files_named_by)
         self._folders = cache(self._own_folders)
         self._is_relevant = cache(self._may_refer_to_files)
-        self._absolute = cache(lambda cwd: project.absolute(path_placeholders.fill_marks(cwd, self._paths)))
+        self._absolute = cache(lambda cwd: project.absolute(fill_marks(cwd, self._paths)))
         self._parsed = cache(self._parse)
 
     def read(self, commands: Sequence[Sequence[str]], env: Mapping[str, str], cwd: str) -> CommandReferences:
@@ -95,9 +86,7 @@ class CommandReader:
         words = ["", *(word for command in commands for word in command)]
         kept = iter([w if _takes_a_value(before) or self._is_relevant(w, cwd) else "" for before, w in pairwise(words)])
         blanked = tuple([(command[0], *[*islice(kept, len(command))][1:]) for command in commands])
-        variables = [
-            (n, v) for n, v in env.items() if n in _VARIABLES or CODE.fullmatch(v) or path_placeholders.HARNESS in v
-        ]
+        variables = [(n, v) for n, v in env.items() if n in _VARIABLES or CODE.fullmatch(v) or HARNESS in v]
         return self._parsed(blanked, tuple(variables), cwd)
 
     def _may_refer_to_files(self, word: str, cwd: str) -> bool:
@@ -136,7 +125,7 @@ class CommandReader:
             modules=folders(None, _MODULE_PATH),
             has_hidden_paths=not all(is_compiler(command[0]) for command in commands),
         )
-        if path_placeholders.HARNESS in "".join([*words, *env.values()]):
+        if HARNESS in "".join([*words, *env.values()]):
             search = search._replace(includes=(*search.includes, str(INCLUDE_FOLDER)))
         has_shell = any(os.path.basename(word) in _SHELLS for word in words)
         return CommandReferences(
@@ -155,7 +144,7 @@ class CommandReader:
 
     def _files_named_by(self, word: str, cwd: str) -> list[tuple[str, bool]]:
         """The existing files that a word names, each with whether it belongs to the project."""
-        text = path_placeholders.fill_marks(word, self._paths)
+        text = fill_marks(word, self._paths)
         found = []
         for name in {text, text.partition("=")[2], text.removeprefix("@"), *path_like_words(text)}:
             if self._project.is_input(path := self._project.absolute(name, cwd)):
@@ -163,7 +152,7 @@ class CommandReader:
         return found
 
     def _own_folders(self, entries: tuple[str, ...], inherited: tuple[str, ...], cwd: str) -> tuple[str, ...]:
-        names = [path_placeholders.fill_marks(entry, self._paths) for entry in entries]
+        names = [fill_marks(entry, self._paths) for entry in entries]
         own = [path for name in names if self._is_own(name, path := self._project.absolute(name, cwd))]
         return (*own, *(entry for entry in inherited if self._project.contains(entry)))
 
@@ -196,8 +185,8 @@ def _copied_output(commands: Sequence[Sequence[str]]) -> set[str]:
     In [make, cp bench {out}], bench is an output and not an input.
     """
     *earlier, last = commands
-    copies = os.path.basename(last[0]) in ("cp", "mv", "install") and last[-1] == path_placeholders.OUT
-    is_only_use = not any(path_placeholders.OUT in word for command in earlier for word in command)
+    copies = os.path.basename(last[0]) in ("cp", "mv", "install") and last[-1] == OUT
+    is_only_use = not any(OUT in word for command in earlier for word in command)
     return {last[-2]} if earlier and copies and is_only_use else set()
 
 
