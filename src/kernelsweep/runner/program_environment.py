@@ -52,8 +52,8 @@ def accesses_in_project(workspace: Workspace, run: Run, accesses: set[Access], h
 
 def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> dict[str, str]:
     env = {**workspace.environment, "PWD": cwd} | {name: fill_marks(value, paths) for name, value in run.env.items()}
-    if devices := workspace.devices_of(run):
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in devices)
+    if uuids := workspace.gpu_uuids(run):
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
     if run.build and run.build.tree is not None:
         env |= _revision_python_path(run, run.build, workspace.folder(run.build), env)
     if PYTHON_SOURCES[0] in run.files.digests:
