@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from kernelsweep.config.call_command import call_command
 from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Timing, Trace
 from kernelsweep.model.stage_registry import RUN_STAGES
 
@@ -37,12 +38,23 @@ def merge_layers(layers: Sequence[Settings]) -> MergedSettings:
     def blocks(stage: str) -> list[RunSettings]:
         return [getattr(layer, stage) for layer in layers if stage in layer.model_fields_set]
 
+    common = _merge(Settings, layers)
+    check = _merge(Check, [*layers, *blocks("check")]) if blocks("check") else None
+    # Of `call` and `run`, the one in the later layer counts.
+    last = next((layer for layer in reversed(layers) if layer.call or layer.run), common)
+    if is_a_call := bool(common.call and last.call):
+        common = common.model_copy(update={"run": call_command(common, check), "batch": True})
+    else:
+        common = common.model_copy(update={"call": None}) if common.call else common
+
     def for_stage(kind: type[Block], stage: str) -> Block:
-        return _merge(kind, [*layers, *blocks(stage)])
+        has_own_run = any(block.run for block in blocks(stage))
+        program = [RunSettings.model_construct(run=common.run, batch=True)] if is_a_call and not has_own_run else []
+        return _merge(kind, [*layers, *blocks(stage), *program])
 
     return MergedSettings(
-        common=_merge(Settings, layers),
-        check=for_stage(Check, "check") if blocks("check") else None,
+        common=common,
+        check=for_stage(Check, "check") if check or (is_a_call and common.reference) else None,
         timing=for_stage(Timing, "timing"),
         profile=for_stage(Profile, "profile"),
         trace=for_stage(Trace, "trace"),

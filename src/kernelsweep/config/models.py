@@ -16,10 +16,13 @@ from kernelsweep.config.placeholder_syntax import names_in_command
 from kernelsweep.config.validation import (
     AnyScalar,
     AnyValue,
+    Backward,
     Command,
     Environment,
+    FunctionName,
     Metrics,
     Model,
+    Modules,
     OneOrMore,
     PackageName,
     Regex,
@@ -27,6 +30,7 @@ from kernelsweep.config.validation import (
     SwitchOrCommand,
     Template,
     Text,
+    UnknownKey,
     Words,
     listed,
     scalar,
@@ -81,6 +85,7 @@ class RunSettings(Model):
     processes: int = Field(default=1, ge=1)
     prime: SwitchOrCommand = False
     packages: OneOrMore[PackageName] = []
+    preload: Modules | None = None
 
 
 class Check(RunSettings):
@@ -89,6 +94,8 @@ class Check(RunSettings):
     exit_code: bool = False
     sanitizer: Literal["memcheck", "racecheck", "initcheck", "synccheck"] | None = None
     shared: bool = False
+    rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 class CsvColumns(Model):
@@ -166,6 +173,19 @@ class Settings(RunSettings):
     timing: Timing = Timing()
     profile: Profile = Profile()
     trace: Trace = Trace()
+    call: FunctionName | None = None
+    inputs: FunctionName | None = None
+    reference: FunctionName | None = None
+    init: FunctionName | None = None
+    mutates: OneOrMore[Annotated[int, Field(ge=0, strict=True)]] = []
+    backward: Backward = False
+    python: Template = "python3"
+
+    @model_validator(mode="after")
+    def _call_or_run(self) -> Self:
+        if self.call and self.run:
+            raise UnknownKey("call", "give only one of call and run.")
+        return self
 
 
 class Flags(Settings):

@@ -69,7 +69,7 @@ SUMMARY: dict[str, Kind] = {
     **_all("text", "timer", "cache"),
     **COMPARISON,
     **_all("real", "ncu_time_ns", "trace_time_ns"),
-    **_all("whole", "calls", "checked_calls"),
+    **_all("whole", "calls", "checked_calls", "peak_memory_bytes"),
     **_all("real", "ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns", *BUSY_TIMES),
     **_all("real", "trace_copy_bytes", "trace_migrated_bytes", "trace_page_faults", "trace_processes", "ncu_processes"),
     **_all("real", "ncu_flops", "ncu_flops_per_byte", "ncu_flops_per_s"),

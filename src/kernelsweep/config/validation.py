@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
@@ -102,6 +102,31 @@ def _package_name(name: str) -> str:
     return name
 
 
+def _function_name(written: str) -> str:
+    source, _, name = written.rpartition(":")
+    if not (source.strip() == source != "" and re.fullmatch(r"[\w.{}]+", name)) or source.endswith(":"):
+        raise ValueError("expected FILE:NAME or MODULE:NAME, such as norm.py:fused, without spaces at the colon.")
+    return written
+
+
+def _modules_or_switch(value: Any) -> bool | list[str]:
+    words = [word for each in listed(False if value is None else value) for word in as_text(scalar(each)).split()]
+    if [word.lower() for word in words] in (["true"], ["false"]):
+        return words[0].lower() == "true"
+    names = [name for word in words for name in word.split(",") if name]
+    for name in names:
+        if not all(map(str.isidentifier, name.split("."))) or name.lower() in ("yes", "no", "on", "off"):
+            raise ValueError("expected true, false, or modules' names as `import` takes them, such as [torch, triton].")
+    return names or False
+
+
+def _backward(value: Any) -> bool | str:
+    word = "false" if value is None else as_text(scalar(value)).lower()
+    if word not in ("true", "false", "only"):
+        raise ValueError("expected true, false or only.")
+    return word if word == "only" else word == "true"
+
+
 def _variable_name(name: str) -> str:
     if not name or "=" in name:
         raise ValueError("an environment variable's name cannot be empty or hold '='.")
@@ -120,5 +145,8 @@ AnyScalar = Annotated[Scalar, PlainValidator(scalar, json_schema_input_type=Scal
 AnyValue = Annotated[Value, PlainValidator(_value, json_schema_input_type=Value)]
 PackageName = Annotated[Text, AfterValidator(_package_name)]
 SwitchOrCommand = Annotated[bool | str, PlainValidator(_switch_or_command, json_schema_input_type=bool | str)]
+FunctionName = Annotated[Template, AfterValidator(_function_name)]
+Modules = Annotated[bool | list[str], PlainValidator(_modules_or_switch, json_schema_input_type=bool | str | list[str])]
+Backward = Annotated[bool | str, PlainValidator(_backward, json_schema_input_type=bool | Literal["only"])]
 OneOrMore = Annotated[list[T], BeforeValidator(listed)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

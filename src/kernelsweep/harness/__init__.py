@@ -8,8 +8,8 @@
 
     harness.run(set_up, torch)
 
-It needs only the standard library, so any Python 3.10 or newer can import it. The package also holds the sources of
-the CUPTI tracer, and of the observer that logs which files a program reads.
+It needs only the standard library, so any Python 3.10 or newer can import it. The package also holds the program
+that measures a `call`, the fork server, the CUPTI tracer, and the observer that logs which files a program reads.
 """
 
 from pathlib import Path
@@ -19,6 +19,7 @@ from kernelsweep.harness.python.protocol import DEVICE_VARIABLE, run
 
 __all__ = [
     "DEVICE_VARIABLE",
+    "FORK_SERVER_SOURCE",
     "INCLUDE_FOLDER",
     "OBSERVER_SOURCE",
     "PYTHON_SOURCES",
@@ -33,4 +34,5 @@ VERSION = "2"
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 PYTHON_SOURCES = tuple(sorted(map(str, Path(__file__).with_name("python").glob("[!.]*.py"))))
 TRACER_SOURCE = Path(__file__).parent / "cupti_tracer" / "tracer.cpp"
+FORK_SERVER_SOURCE = Path(__file__).parent / "fork_server.py"
 OBSERVER_SOURCE = Path(__file__).parent / "file_observer" / "observer.c"

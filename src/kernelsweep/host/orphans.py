@@ -40,6 +40,11 @@ def adopting() -> Iterator[None]:
         _set_subreaper(False)
 
 
+def exempt(pid: int) -> None:
+    """Leaves this child of ours alone."""
+    _exempt.add(pid)
+
+
 def reap_ended(program: int) -> None:
     """Reaps the orphans that have ended while the program runs.
 

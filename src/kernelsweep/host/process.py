@@ -71,7 +71,7 @@ def run_process(
         _running.append(process.pid)
         try:
             cleanup.record_running_pid(_running[0])
-            finished.timed_out = _collect(output, exited, timeout, shows_progress, on_output)
+            finished.timed_out = collect_output(output, exited, timeout, shows_progress, on_output)
             finished.wall_ns = time.perf_counter_ns() - started_ns
         finally:
             _kill_process_tree(process)
@@ -82,13 +82,18 @@ def run_process(
                 cleanup.record_running_pid(0)
                 orphans.kill_all()
         # Where orphans are not adopted, as in a build, a pipe that is still open reveals one.
-        if not all([_drain(descriptor, collected) for descriptor, collected in output.items()]):  # noqa: C419
+        if not all([drain(descriptor, collected) for descriptor, collected in output.items()]):  # noqa: C419
             cleanup.kill_leftover_processes()
+    return read_ending(finished, output, process.returncode)
+
+
+def read_ending(finished: Finished, output: dict[int, bytearray], code: int) -> Finished:
+    """Fills in a process's output, and why it counts as crashed."""
     finished.stdout, finished.stderr = map(output_text, output.values())
     if sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
         finished.crash = f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB"
-    elif process.returncode:
-        finished.crash = describe_exit(process.returncode)
+    elif code:
+        finished.crash = describe_exit(code)
     return finished
 
 
@@ -116,14 +121,14 @@ def _readable_at_exit(process: "subprocess.Popen[bytes]") -> int:
     return exited
 
 
-def _collect(
+def collect_output(
     output: dict[int, bytearray],
     exited: int,
     timeout: float,
     shows_progress: Callable[[bytes], bool] | None,
     on_output: Callable[[Finished], None] | None,
 ) -> bool:
-    """Reads until the process exits or exceeds the output limit. Returns whether time ran out first."""
+    """Reads until `exited` is readable or the output exceeds its limit. Returns whether time ran out first."""
     deadline, next_callback, has_new_output = time.monotonic() + timeout, time.monotonic() + _CALLBACK_SECONDS, False
     poller = select.poll()
     for descriptor in (*output, exited):
@@ -149,7 +154,7 @@ def _collect(
     return True
 
 
-def _drain(descriptor: int, collected: bytearray) -> bool:
+def drain(descriptor: int, collected: bytearray) -> bool:
     """Reads what is left in a pipe without blocking. Returns whether its end was reached."""
     os.set_blocking(descriptor, False)
     with suppress(BlockingIOError):

@@ -3,11 +3,13 @@
 Versions stay out of cache keys, since a laptop that only reads the results cannot see them.
 """
 
+import json
 import os
 import platform
 import re
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,12 +23,17 @@ from kernelsweep.model.builds_and_runs import Run, Tool
 
 # It does not import the package, since PyTorch takes seconds. A module's name works too: cupy, for cupy-cuda13x.
 _PACKAGE_QUERY = """
-import sys
-from importlib import metadata
-try:
-    print(metadata.version(sys.argv[1]))
-except metadata.PackageNotFoundError:
-    print(", ".join(sorted({f"{d} {metadata.version(d)}" for d in metadata.packages_distributions()[sys.argv[1]]})))
+import functools, json, sys
+from importlib import metadata, util
+
+def version(name, distributions=functools.cache(metadata.packages_distributions)):
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        owners = distributions().get(name, ()) if "." not in name and util.find_spec(name) else ()
+        return ", ".join(sorted({f"{owner} {metadata.version(owner)}" for owner in owners}))
+
+print(json.dumps({name: version(name) for name in sys.argv[1:]}))
 """
 
 CPU = Tool("cpu")
@@ -72,7 +79,8 @@ def version_of(tool: Tool) -> str | None:
         return harness.VERSION
     if tool.python:
         python = locate(Tool(interpreter_of(tool), tool.search_path))
-        return python and _package_version(python, tool.name, tool.python_path)
+        names = tool.imported_with or (tool.name,)
+        return python and (_package_versions(python, names, tool.python_path).get(tool.name) or None)
     if (path := locate(tool)) is None:
         return None
     # Only programs that are known to take --version are run. Any other is known by its content.
@@ -111,8 +119,10 @@ def has_header(compiler: str, header: str, include_folders: tuple[str, ...]) -> 
 
 
 @cache
-def _package_version(python: str, name: str, python_path: str | None) -> str | None:
+def _package_versions(python: str, names: tuple[str, ...], python_path: str | None) -> dict[str, str]:
     env = {**os.environ, **({"PYTHONPATH": python_path} if python_path else {})}
     # In the project folder, a module of the user's could hide one of the standard library's.
-    finished = run_process([python, "-c", _PACKAGE_QUERY, name], timeout=60, cwd="/", env=env)
-    return None if finished.crash else finished.stdout.strip().rpartition("\n")[2] or None
+    finished = run_process([python, "-c", _PACKAGE_QUERY, *names], timeout=60, cwd="/", env=env)
+    with suppress(ValueError):
+        return dict(json.loads(finished.stdout.strip().rpartition("\n")[2]))
+    return {}

@@ -17,6 +17,8 @@ class Tool(NamedTuple):
     # For a package: the interpreter that has it, or a script that names one, and the config's PYTHONPATH.
     python: str | None = None
     python_path: str | None = None
+    # For a package that a call's code imports, and that may be missing: all such packages, to be looked up at once.
+    imported_with: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,18 @@ class Checks(NamedTuple):
 ONLY_THE_LAST_CALL = Checks(0, True)
 
 
+class Preload(NamedTuple):
+    """What a fork server imports for a Python program, whose processes are then forks of that server."""
+
+    modules: tuple[str, ...]
+    # Those that were not asked for, and may be missing.
+    optional_modules: tuple[str, ...]
+    # The position in the command of the first word after the interpreter and its options.
+    program_at: int
+    # A call's processes can wait for their turn, and so run in waves.
+    is_for_a_call: bool
+
+
 # Not frozen, which would take five times as long to make.
 @dataclass(eq=False, slots=True)
 class Run:
@@ -177,6 +191,7 @@ class Run:
     cache: Cache | None
     # The path or name that profile.ncu gives.
     ncu: str | None
+    preload: Preload | None = None
     # What must have run once in this sweep before the cell is measured.
     prime: "Run | None" = None
     # Set for each process of a timing.

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import PurePath
 from typing import Any
 
+from kernelsweep.config.call_command import FUNCTIONS
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Check, Config, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in_command, split_words
@@ -35,6 +36,7 @@ from kernelsweep.plan.deps.source_tree import (
     run_tools,
 )
 from kernelsweep.plan.fill_placeholders import Placeholders, placeholders_of
+from kernelsweep.plan.python_runs import call_imports, imported_packages, is_a_call, preload_of
 from kernelsweep.plan.run_templates import CellCache, RunTemplate, key_of, priming_command
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
 
@@ -50,6 +52,7 @@ class WorkPlanner:
         self._without_build_files = cache(self._remove_build_files)
         self._with_files = cache(self._add_files)
         self._tests = cache(lambda command, cwd: tuple(collected_by_pytest(command, cwd, project)))
+        self._imported = cache(imported_packages)
         self._builds: dict[object, Build] = {}
         self._read: set[str] = set()
         self._build_cache = CellCache[Build](self._read)
@@ -111,9 +114,12 @@ class WorkPlanner:
                 raise ConfigError((*where, "check"), "a shared check gets no {cells}. Give it a `run` of its own.")
             settings = settings.model_copy(update={"batch": False})
         if settings.run is None:
-            raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run`.")
+            raise ConfigError(where, f"there is no run command for the stage '{stage}'. Add `run` or `call`.")
         fill, tree, sources = self._placeholders(cell, stage)
         options = options_of(settings, cell, fill)
+        for role in FUNCTIONS if cell.settings.common.call else ():
+            # So that an unknown placeholder is reported under its own key.
+            fill.text(getattr(cell.settings.common, role) or "", role)
         prefix, command, env, cwd = invocation = _invocation(settings, fill, build)
         prime_command = priming_command(settings, command, fill)
         text = "\n".join(invocation.words)
@@ -123,6 +129,7 @@ class WorkPlanner:
         tree.reject_absolute_paths([*prime_command, *invocation.words], (*where, "run"))
         text += "".join(prime_command)
         refs = self._work_tree.reader.read([words for words in (prefix, prime_command, command) if words], env, cwd)
+        refs = self._with_call(refs, cell, invocation, fill)
         files = self._run_inputs(sources, refs, build)
         if stage == "check" and settings.run != cell.settings.timing.run:
             # A test suite checks the measured program, so it depends on that code even if the scan finds no link.
@@ -140,9 +147,15 @@ class WorkPlanner:
         shared += ["in the build's copy"] if build and build.tree is not None else []
         shared += [{"prime": prime_command}] if prime_command else []
         shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
+        shared += [{"preload": settings.preload}] if settings.preload else []
         root, names_dataset = self._work_tree.project.root, DATASET in text
         tools = run_tools([prefix, command], env, refs, on_host=cell.gpu is None) + harness_tools(files)
         tools += tuple(package_tools(packages, invocation.commands, env, root, cwd))
+        imported = self._imported(files, refs.imports) if settings.preload is True or is_a_call(command) else ()
+        if is_a_call(command):
+            found = package_tools([name for name in imported if name not in packages], [command], env, root, cwd)
+            tools += tuple(tool._replace(imported_with=imported) for tool in found)
+        preload = preload_of(cell, stage, settings, invocation, files, imported)
         limits = settings.timeout, settings.retries
         own_cache = self._cache(cell, build, invocation, files) if CACHE in text else None
         make_run = partial(
@@ -160,10 +173,11 @@ class WorkPlanner:
             files=files,
             tools=tools,
             cache=own_cache,
+            preload=preload,
             ncu=options["ncu"].replace(ROOT, root) if "ncu" in options else None,
         )
         shares_a_process = settings.batch and can_share_a_process(options)
-        process = [shared, region.ignore, limits, own_cache and own_cache.key]
+        process = [shared, region.ignore, limits, own_cache and own_cache.key, preload]
         return RunTemplate(
             stage,
             make_run,
@@ -198,7 +212,15 @@ class WorkPlanner:
         except ConfigError:
             return None
         refs = self._work_tree.reader.read(invocation.commands, invocation.env, invocation.cwd)
-        return invocation, self._run_inputs(sources, refs, build)
+        return invocation, self._run_inputs(sources, self._with_call(refs, cell, invocation, fill), build)
+
+    def _with_call(
+        self, refs: CommandReferences, cell: Cell, invocation: Invocation, fill: Placeholders
+    ) -> CommandReferences:
+        if not (cell.settings.common.call and is_a_call(invocation.command)):
+            return refs
+        imports = call_imports(cell, fill, self._work_tree.project.root, invocation.cwd)
+        return refs._replace(imports=refs.imports | imports)
 
     def _cache(self, cell: Cell, build: Build | None, invocation: Invocation, files: Files) -> Cache:
         """The program's {cache} folder.
@@ -283,6 +305,10 @@ def _region_for_key(region: Region) -> tuple[object, ...]:
 def _omitted_params(cell: Cell, settings: RunSettings) -> frozenset[str]:
     """The variables that are left out of a batch cell's params: those on its command line, and `revision`."""
     omitted_params = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
+    # A function gets every one that its signature names.
+    omitted_params = (
+        frozenset() if cell.settings.common.call and is_a_call(split_words(settings.run or "")) else omitted_params
+    )
     # A revision's name stays out, or the same sources under two names would be measured twice.
     return omitted_params | ({"revision"} & cell.axes.keys())
 

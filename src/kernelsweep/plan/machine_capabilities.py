@@ -137,5 +137,5 @@ def _why_not_installed(programs: list[Tool], tools: tuple[Tool, ...]) -> str | N
         is_for_a_shell = "=" in missing.name or missing.name in _SHELL_BUILT_INS
         hint = ". No shell runs: use the settings `env` and `cwd`, or `sh -c '...'`" * is_for_a_shell
         return f"{missing.name} is not installed, or not on PATH{hint}"
-    missing = next((tool for tool in tools if tool.python and not version_of(tool)), None)
+    missing = next((tool for tool in tools if tool.python and not (tool.imported_with or version_of(tool))), None)
     return missing and f"{interpreter_of(missing)} lacks the package {missing.name}. Install it"

@@ -6,7 +6,7 @@ from typing import Any
 
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.command import checked_extra_args, counts_launches
-from kernelsweep.config.models import Check, Profile, RunSettings, Timing, Trace
+from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import covers_the_process
@@ -22,6 +22,7 @@ def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[st
         problem = "a batch cell's region is the NVTX range named by its id. Keep only skip and calls."
         raise ConfigError((*where, "region"), problem)
     if isinstance(settings, Check):
+        _check_reference(settings, cell.settings.common, (*where, "check"))
         return _check_options(settings, cell.gpu is None, (*where, "check"))
     if isinstance(settings, Profile):
         return _profile_options(settings, cell.has_timer_only_stage, fill, (*where, "profile"))
@@ -59,6 +60,17 @@ def can_share_a_process(options: dict[str, Any]) -> bool:
     They cannot if the time is that of the whole process or is read from all its output, or if ncu counts its launches.
     """
     return not (covers_the_process(options) or counts_launches(options))
+
+
+def _check_reference(check: Check, common: Settings, where: KeyPath) -> None:
+    has_reference = common.call and common.reference
+    for name in ("rtol", "atol"):
+        # In `defaults`, it may be meant for the other kernels.
+        if getattr(check, name) is not None and not (common.reference or check.require or check.forbid):
+            raise ConfigError((*where, name), "a tolerance needs `call` and `reference`. Add them, or remove it.")
+    is_the_call = common.call and check.run == common.run
+    if is_the_call and not (has_reference or check.require or check.forbid or check.exit_code or check.sanitizer):
+        raise ConfigError(where, "this check could not fail. Give the kernel a `reference`.")
 
 
 def _check_options(check: Check, on_host: bool, where: KeyPath) -> dict[str, Any]:

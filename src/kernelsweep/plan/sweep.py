@@ -24,6 +24,7 @@ from kernelsweep.plan.figure_and_table_checks import check_views
 from kernelsweep.plan.group_into_jobs import Batcher
 from kernelsweep.plan.machine_capabilities import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
+from kernelsweep.plan.python_runs import share_fork_servers
 from kernelsweep.plan.rerun_decisions import DueWork, Forced
 from kernelsweep.plan.write_plan_file import manifest, records_in_use
 from kernelsweep.python_gc import gc_paused
@@ -93,6 +94,7 @@ def plan_sweep(
 
     due_work = DueWork(cells, index, forced, machine, root, changes)
     jobs = {job.batch: job for job in Batcher(due_work, machine).jobs()}
+    share_fork_servers(run for job in jobs.values() for run in job.all_runs)
     commit = current_commit(root) if jobs else None
     for job in jobs.values():
         job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster

@@ -14,8 +14,10 @@ from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.cell_plans import CellPlan
+from kernelsweep.plan.python_runs import is_named_in, names_a_module
 
 _COMMANDS = ("run", "prefix", "prime", "extra_args")
+_FOR_A_CALL = "name it in a function's signature, or remove the axis."
 _TEXTS = ("cwd", "file", "ncu")
 
 
@@ -23,28 +25,30 @@ def unused_axis_warnings(config: Config, plans: Sequence[CellPlan]) -> list[str]
     """One warning for each unused axis, however many experiments have it."""
     experiments: dict[str, list[str]] = defaultdict(list)
     meant: dict[str, str | None] = {}
-    for name, cells in grouped((plan.cell for plan in plans), lambda cell: cell.experiment).items():
-        for axis, nearest in _unused(config, config.experiments[name], cells):
+    for name, own in grouped(plans, lambda plan: plan.cell.experiment).items():
+        for axis, nearest in _unused(config, config.experiments[name], own):
             experiments[axis].append(name)
             meant[axis] = meant.get(axis) or nearest
     return [_warning(axis, names, meant[axis]) for axis, names in experiments.items()]
 
 
 def _warning(axis: str, experiments: Sequence[str], nearest: str | None) -> str:
-    remedy = f"Did you mean '{nearest}'?" if nearest else f"Put {{{axis}}} into a command, or remove the axis."
+    remedy = f"Did you mean '{nearest}'?" if nearest else f"Put {{{axis}}} into a command, {_FOR_A_CALL}"
     where = f"experiment{'s' * (len(experiments) > 1)} {', '.join(experiments)}"
     return f"nothing uses the axis '{axis}' of the {where}, so it does not change what is measured. {remedy}"
 
 
-def _unused(config: Config, experiment: Experiment, cells: Sequence[Cell]) -> Iterator[tuple[str, str | None]]:
+def _unused(config: Config, experiment: Experiment, plans: Sequence[CellPlan]) -> Iterator[tuple[str, str | None]]:
     """The unused axes of an experiment, each with the variable that may have been meant."""
-    used = {"revision", *_axes_with_settings(experiment)}
+    cells = [plan.cell for plan in plans]
+    used = {"revision", *_axes_with_settings(experiment), *_axes_in_signatures(plans)}
     # For each axis, the variables that its cells fill in with a default.
     defaults: dict[str, set[str]] = defaultdict(set)
     for settings, axes in dict.fromkeys((cell.settings, tuple(cell.axes)) for cell in cells):
         names = _placeholders_in(settings)
         # A batch program gets every axis among its params.
-        used.update(axes if any(stage.batch for stage in _stages(settings)) else names.intersection(axes))
+        is_a_batch = not settings.common.call and any(stage.batch for stage in _stages(settings))
+        used.update(axes if is_a_batch else names.intersection(axes))
         for axis in axes:
             defaults[axis] |= {name for name in names - PLACEHOLDERS - {"harness", "cache", *axes} if "." not in name}
     baselines = experiment.compare.baseline if experiment.compare else []
@@ -62,6 +66,18 @@ def _axes_with_settings(experiment: Experiment) -> Iterator[str]:
         for axis, values in product.items():
             if any(value.settings and value.settings.model_fields_set for value in values):
                 yield axis
+
+
+def _axes_in_signatures(plans: Sequence[CellPlan]) -> set[str]:
+    """The axes that a call's functions may name. Those of an installed module cannot be seen, and may name any."""
+    calls = (plan for plan in plans if plan.cell.settings.common.call)
+    distinct = {(run.files, p.cell.settings, tuple(p.cell.axes)) for p in calls for run in p.runs.values()}
+    return {
+        axis
+        for files, settings, axes in distinct
+        for axis in axes
+        if axis.startswith("harness_") or is_named_in(axis, files) or names_a_module(settings.common)
+    }
 
 
 def _stages(settings: MergedSettings) -> list[RunSettings]:

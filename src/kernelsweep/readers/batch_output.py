@@ -43,6 +43,9 @@ def measurement_details(report: Report) -> dict[str, Any]:
         if type(checked) not in (int, float) or not 0 <= checked < 2**40 or checked % 1:
             raise UnusableOutput(f"the program reported checked_calls as {checked!r}, which is not a count")
         facts["checked_calls"] = int(checked)
+    # Older programs may use the name for something else.
+    if type(peak := report.get("peak_memory_bytes")) is int and 0 <= peak < 2**63:
+        facts["peak_memory_bytes"] = peak
     return facts
 
 

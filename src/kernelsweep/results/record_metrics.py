@@ -46,7 +46,7 @@ def reduce_timing(evidence: Row) -> Reduced:
             "case": without_surrogates(case) or None,
             "block": process["block"],
             "position": process["position"],
-            "seed": evidence["seed"],
+            "seed": process.get("seed", evidence["seed"]),
             "time_ns": interquartile_mean(samples),
             "samples_ns": samples,
             "batch_position": process.get("batch_position"),
@@ -70,6 +70,8 @@ def reduce_timing(evidence: Row) -> Reduced:
     metrics |= {measure.columns.value: _mean_of(measure, own) for measure in SECONDARY}
     metrics |= {measure.is_the_time_flag: True for measure in SECONDARY if measure.is_the_time_flag in evidence}
     metrics["checked_calls"] = _checked_calls(own)
+    if peaks := [process["peak_memory_bytes"] for process in own if "peak_memory_bytes" in process]:
+        metrics["peak_memory_bytes"] = max(peaks)
     return Reduced(metrics | _warning_metrics([*own, *evidence.get("baseline", [])]), details)
 
 

@@ -18,7 +18,7 @@ _FLAG_WARNINGS = {
     "own_client": "the program has a CUPTI client of its own, which may have switched records off. "
     "To read its log instead, set trace: {format: cupti-log}",
     "fixed_inputs": "no input varies between calls, so a kernel that remembers its result would pass. "
-    "Make one with random_input, or give input a function of a seed",
+    "Draw them at random in the inputs function, without a fixed seed, or in a harness with random_input",
     "undeclared_dtype": "the kernel returns a narrow type, and so has chosen its own tolerance. Give measure a dtype",
     "unrepeatable_reference": "no timed call was compared, since the reference gives other values each time that it "
     "runs. Make it depend on the inputs alone",

@@ -43,6 +43,7 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
     if timing:
         row.setdefault("time_ns", timing.metrics["times"][case])
         row |= {"timer": cell.entry["timer"], "cache": timing.metrics["cache"], "calls": timing.metrics["calls"]}
+        row["peak_memory_bytes"] = timing.metrics.get("peak_memory_bytes")
         for measure in SECONDARY:
             row.setdefault(measure.columns.value, timing.metrics[measure.columns.value])
     shown = next(iter(cell.comparisons), None) or timing

@@ -26,6 +26,7 @@ from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Cache, Data, Files, Run
 from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.runner.file_reads.job_reads import ObservedReads, Work
+from kernelsweep.runner.fork_servers import ForkServers
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
@@ -98,6 +99,7 @@ class Workspace:
         self._digests = FileDigests(root / layout.DIGESTS)
         self.reads = ObservedReads(root, job, temporary, self._digests)
         self.host_cache = HostCache(root)
+        self.fork_servers = ForkServers(temporary, self.environment, job.shared_servers)
         self.journal = Journal(root / layout.raw_file(job.batch))
         self._progress = ProgressWriter(root, job.batch)
         self._created_ns = max([job.not_before_ns, *(record.created_ns for record in self.journal.earlier)])
@@ -168,6 +170,7 @@ class Workspace:
     def store_build(self, record: Record, build: Build) -> bool:
         """Stores a build's record unless its files were edited meanwhile, and returns whether it did."""
         if is_valid := self._add_reads(record, [build]):
+            self._date(record)
             self._store(record)
             self._progress.count(record.key, record.status)
         return is_valid
@@ -175,13 +178,20 @@ class Workspace:
     def store_measurement(self, record: Record, runs: list[Run]) -> None:
         if record.status == "skipped":
             self.skip(record.key, record.reason or "")
-        elif self._add_reads(record, runs):
-            record.timeout = runs[0].timeout
-            record.tools = joint_versions(*map(self._versions_of, runs))
-            if devices := self.devices_of(runs[0]):
-                record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
-                record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
+        elif self.complete(record, runs):
             self._store(record)
+
+    def complete(self, record: Record, runs: list[Run]) -> bool:
+        """Adds to a measurement's record what it depends on, and returns whether it may be stored."""
+        if not self._add_reads(record, runs):
+            return False
+        record.timeout = runs[0].timeout
+        record.tools = joint_versions(*map(self.versions_of, runs))
+        if devices := self.devices_of(runs[0]):
+            record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
+            record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
+        self._date(record)
+        return True
 
     def _add_reads(self, record: Record, works: Sequence[Work]) -> bool:
         """Adds the lists of reads to a record.
@@ -204,13 +214,15 @@ class Workspace:
         # Its arms' own records say why a comparison is of no use.
         return len(works) == 1 or record.status == "ok"
 
-    def _versions_of(self, run: Run) -> dict[str, str]:
+    def versions_of(self, run: Run) -> dict[str, str]:
         stamp = run.build and self.stamp_of(run.build)
         return (stamp.tools if stamp else {}) | measuring_versions(run, self._devices)
 
-    def _store(self, record: Record) -> None:
+    def _date(self, record: Record) -> None:
         self._created_ns = record.created_ns = max(time.time_ns(), self._created_ns + 1)
         record.origin |= self._origin
+
+    def _store(self, record: Record) -> None:
         self.journal.append(record)
         print(f"{record.key} {record.status} {record.reason or ''}\n{record.log or ''}".rstrip(), flush=True)
 
@@ -233,6 +245,7 @@ class Workspace:
 
     def finish(self) -> None:
         self.journal.finish()
+        self.fork_servers.stop()
         # The next job need not read a large file again.
         with suppress(OSError):
             self._digests.save()

@@ -18,6 +18,7 @@ from kernelsweep.invalidation.observer import Access
 from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.model.path_placeholders import CACHE, OUT, SCRATCH, fill_marks
 from kernelsweep.runner.build_copies import CopyAccesses, is_build_product, is_from_project, prepare_to_run
+from kernelsweep.runner.fork_servers import ServerSettings
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store.builds import BuildFolder
 
@@ -60,6 +61,15 @@ def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str])
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), _harness_path(paths[SCRATCH]))))
         env[DEVICE_VARIABLE] = "cuda" if run.gpu else "cpu"
     return env
+
+
+def server_settings(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> ServerSettings:
+    """The settings of the fork server for a run, whose modules must be those that the run itself would import."""
+    settings = ServerSettings.of(run).filled(paths)
+    env = dict(settings.env)
+    if run.build and run.build.tree is not None:
+        env |= _revision_python_path(run, run.build, workspace.folder(run.build), workspace.environment | env)
+    return settings._replace(env=tuple(env.items()), cwd=settings.cwd if SCRATCH in run.cwd else cwd)
 
 
 def _reject_work_tree_binaries(run: Run, folder: BuildFolder) -> None:

@@ -7,13 +7,16 @@ Priming runs and retries are made here too.
 import json
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory
 from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.model.builds_and_runs import Run, group_by_process
 from kernelsweep.runner.job_workspace import Workspace
-from kernelsweep.runner.run_program import Attempt, PartialResultsCallback, launch
+from kernelsweep.runner.process_outcomes import Attempt
+from kernelsweep.runner.run_program import PartialResultsCallback, launch
+from kernelsweep.runner.waves import Waves, can_take_turns
 from kernelsweep.store.jobs import CELLS_PER_PROCESS
 
 # Where results are known only when the process ends, as under ncu, a kill loses all its cells. So a process gets as
@@ -32,13 +35,30 @@ def execute(
         yield from outcomes.items()
 
 
+def execute_in_order(
+    workspace: Workspace, processes: Sequence[list[Run]], waves: Waves
+) -> Iterator[Iterator[tuple[Run, Outcome]]]:
+    """Runs each list of cells as a process, in waves if all of them can, and yields the outcomes of each in turn."""
+    runs = [run for process in processes for run in process]
+    is_in_waves = all(map(can_take_turns, processes)) and not _prime(workspace, runs)
+    attempts = waves.attempts(processes) if is_in_waves else repeat(None)
+    for process, attempt in zip(processes, attempts, strict=False):
+        by_process = _outcomes_by_process(workspace, process, waves.make_instrument, first_attempt=attempt)
+        yield (item for outcomes in by_process for item in outcomes.items())
+
+
 def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) -> None:
     """Runs the job's remaining cells under an instrument, and stores their records."""
     for key in workspace.settled:
         workspace.count_as_done(key)
     runs = [run for run in workspace.job.runs if run.key not in workspace.settled and workspace.may_run(run)]
     early_results = EarlyResults(workspace)
-    for group in group_by_process(runs):
+    groups = group_by_process(runs)
+    # A wave's results are known only at its end, and a kill would lose those of a large batch.
+    small = [group for group in groups if can_take_turns(group) and len(group) <= 2 * _INITIAL_CELLS]
+    for run, outcome in chain.from_iterable(execute_in_order(workspace, small, Waves(workspace, make_instrument))):
+        workspace.store_run(run, outcome)
+    for group in (group for group in groups if group not in small):
         first = group[0]
         # Forbidden output may come at the very end, and after a kill an early `ok` could not be withdrawn.
         is_reported_at_once = first.stage == "check" and not ("sanitizer" in first.options or first.patterns.forbid)
@@ -81,6 +101,7 @@ def _outcomes_by_process(
     runs: list[Run],
     make_instrument: InstrumentFactory,
     on_partial_results: PartialResultsCallback | None = None,
+    first_attempt: Attempt | None = None,
 ) -> Iterator[dict[Run, Outcome]]:
     if priming_failures := _prime(workspace, runs):
         yield priming_failures
@@ -88,7 +109,9 @@ def _outcomes_by_process(
     while waiting:
         group = waiting.popleft()
         try:
-            attempt = _with_retries(workspace, group, make_instrument, on_partial_results)
+            attempt, first_attempt = first_attempt, None
+            attempt = attempt or launch(workspace, group, make_instrument, on_partial_results)
+            attempt = _with_retries(workspace, group, make_instrument, attempt)
         except MachineFault as fault:
             yield {run: Outcome("skipped", str(fault)) for run in group}
             continue
@@ -119,12 +142,8 @@ def _priming_outcome(workspace: Workspace, prime: Run) -> Outcome | None:
 
 
 def _with_retries(
-    workspace: Workspace,
-    group: list[Run],
-    make_instrument: InstrumentFactory,
-    on_partial_results: PartialResultsCallback | None,
+    workspace: Workspace, group: list[Run], make_instrument: InstrumentFactory, attempt: Attempt
 ) -> Attempt:
-    attempt = launch(workspace, group, make_instrument, on_partial_results)
     for _ in range(group[0].retries if len(group) == 1 else 0):
         if attempt.outcomes[group[0]].is_retryable:
             attempt = launch(workspace, group, make_instrument)

@@ -4,38 +4,26 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory, cell_id
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
-from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
-from kernelsweep.host.failure_reasons import MachineFault, NothingSupported, Outcome, describe, judge, with_error_line
+from kernelsweep.errors import UnusableOutput
+from kernelsweep.host.failure_reasons import MachineFault, Outcome, describe
+from kernelsweep.host.forked_process import ForkedProcess
 from kernelsweep.host.process import Finished, run_process
 from kernelsweep.invalidation.find_tool_and_driver_versions import HARNESS
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
-from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports
+from kernelsweep.readers.batch_output import read_reports
 from kernelsweep.runner import program_environment
 from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.process_outcomes import Attempt, interpret
 from kernelsweep.runner.wait_for_quiet_gpu import monitor_gpu
 
 _SEVERAL_STARTS = "the prefix starts {} several times, and their logs overwrite each other. Move the launcher to `run`"
-
-
-@dataclass
-class Attempt:
-    """The results of one process.
-
-    A cell without an outcome must run again, since a failure could neither be traced to it nor ruled out.
-    """
-
-    outcomes: dict[Run, Outcome] = field(default_factory=dict)
-    unreported: list[Run] = field(default_factory=list)
-    # Cells that reported ok, but that must run in a process of their own to confirm it.
-    unconfirmed: list[Run] = field(default_factory=list)
-
 
 PartialResultsCallback = Callable[[dict[Run, Outcome]], None]
 
@@ -50,78 +38,132 @@ def launch(
 
     `on_partial_results` is called now and then with what the outcomes would be if the process ended at that point.
     """
-    first = runs[0]
-    _require_disk_space(workspace)
-    with workspace.temporary.acquire() as folder:
-        instrument = make_instrument(runs, folder)
-        paths = workspace.paths(first.build, first.data)
-        paths |= {
-            path_placeholders.SCRATCH: str(instrument.scratch),
-            path_placeholders.CELLS: str(folder / "cells.jsonl"),
-        }
-        paths |= {path_placeholders.CACHE: str(cache.folder)} if (cache := workspace.cache_of(first)) else {}
+    try:
+        with Launch(workspace, runs, make_instrument) as process:
+            with monitor_gpu(workspace, runs[0]) as readings:
+                finished = process.run(on_partial_results if len(runs) > 1 else None)
+            return process.finish(finished, readings)
+    except UnusableOutput as problem:
+        return Attempt({run: Outcome("failed", str(problem)) for run in runs})
+
+
+class Launch:
+    """One process under an instrument, from its command and environment to its results.
+
+    Entering it sets the process up. That raises UnusableOutput if the cells cannot run, or MachineFault.
+    """
+
+    def __init__(
+        self, workspace: Workspace, runs: Sequence[Run], make_instrument: InstrumentFactory, is_in_a_wave: bool = False
+    ) -> None:
+        self._workspace, self._runs, self._make_instrument = workspace, runs, make_instrument
+        self._is_in_a_wave = is_in_a_wave
+        self.timeout = runs[0].timeout
+
+    def __enter__(self) -> Self:
+        _require_disk_space(self._workspace)
+        with ExitStack() as stack:
+            self._folder = stack.enter_context(self._workspace.temporary.acquire())
+            self._set_up()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _set_up(self) -> None:
+        workspace, runs, first = self._workspace, self._runs, self._runs[0]
+        self._instrument = instrument = self._make_instrument(runs, self._folder)
+        self.shows_progress = _BatchProgress(runs, instrument.repeats_the_program) if len(runs) > 1 else None
+        self._cache = workspace.cache_of(first)
+        paths = self._paths()
         if first.params is not None:
             Path(paths[path_placeholders.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
         if instrument.fault_key and (fault := workspace.host_cache.lookup("fault", instrument.fault_key)):
             raise MachineFault(fault)
-        try:
-            cwd, paths[path_placeholders.ROOT] = program_environment.enter(workspace, first, paths)
-            launcher = instrument.launcher()
-        except UnusableOutput as problem:
-            return Attempt({run: Outcome("failed", str(problem)) for run in runs})
+        self._cwd, paths[path_placeholders.ROOT] = program_environment.enter(workspace, first, paths)
+        self._launcher = launcher = instrument.launcher()
         if launcher:
             _observe_reads_separately(workspace, runs)
-        starts = folder / "starts"
-        counter = ["sh", "-c", 'echo >> "$0"; exec "$@"', str(starts)] if first.prefix and launcher else []
+        self._starts = self._folder / "starts" if first.prefix and launcher else None
+        counter = ["sh", "-c", 'echo >> "$0"; exec "$@"', str(self._starts)] if self._starts else []
         try:
-            words = fill_paths((*first.prefix, *counter, *launcher, *first.command), paths)
+            self._words = fill_paths((*first.prefix, *counter, *launcher, *first.command), paths)
         except UnsafeShellValue as problem:
-            return Attempt({run: Outcome("failed", str(problem)) for run in runs})
+            raise UnusableOutput(str(problem)) from None
+        self._env = program_environment.environment(workspace, first, self._cwd, paths) | instrument.env()
+        self._watch, self._server = None, None
+        if first.is_observed and not launcher:
+            log = self._folder / "reads.log" if self._is_in_a_wave else None
+            self._watch = workspace.reads.watch(runs, _command_words(runs), log)
+            self._env = self._watch.env_for(self._words[0], self._cwd, self._env)
+        if first.preload and not launcher:
+            settings = program_environment.server_settings(workspace, first, self._cwd, paths)
+            is_observed = bool(self._watch and self._watch.is_preloaded_in(self._env))
+            self._server = workspace.fork_servers.server_for(settings, is_observed)
 
-        def interpret(finished: Finished, readings: dict[str, Any]) -> Attempt:
-            attempt = _interpret(runs, finished, instrument)
-            shown = shlex.join(map(path_placeholders.show_marks, (*first.prefix, *first.command)))
-            for outcome in attempt.outcomes.values():
-                outcome.evidence |= {"command": shown, **readings}
-                if outcome.status != "ok":
-                    outcome.log = describe(shlex.join(words), finished) + instrument.log()
-            return attempt
+    def _paths(self) -> dict[str, str]:
+        paths = self._workspace.paths(self._runs[0].build, self._runs[0].data)
+        paths[path_placeholders.SCRATCH] = str(self._instrument.scratch)
+        paths[path_placeholders.CELLS] = str(self._folder / "cells.jsonl")
+        return paths | ({path_placeholders.CACHE: str(self._cache.folder)} if self._cache else {})
 
-        env = program_environment.environment(workspace, first, cwd, paths) | instrument.env()
-        watch = workspace.reads.watch(runs, _command_words(runs)) if first.is_observed and not launcher else None
-
-        def record_reads(has_ended: bool) -> None:
-            if watch:
-                accesses = program_environment.accesses_in_project(workspace, first, watch.accesses(), has_ended)
-                reads = workspace.reads.note(runs, watch, [*accesses, *(cache.sources() if cache else ())])
-                if cache:
-                    cache.note(reads.files)
-
+    def run(self, on_partial_results: PartialResultsCallback | None) -> Finished:
         def report_so_far(so_far: Finished) -> None:
-            if on_partial_results and not workspace.disk_full_reason():
-                record_reads(has_ended=False)
-                on_partial_results(interpret(so_far, {}).outcomes)
+            if on_partial_results and not self._workspace.disk_full_reason():
+                self._record_reads(has_ended=False)
+                on_partial_results(self._interpret(so_far, {}).outcomes)
 
-        env = watch.env_for(words[0], cwd, env) if watch else env
-        with monitor_gpu(workspace, first) as readings:
-            finished = run_process(
-                words,
-                timeout=first.timeout,
-                cwd=cwd,
-                env=env,
-                shows_progress=_BatchProgress(runs, instrument.repeats_the_program) if len(runs) > 1 else None,
-                on_output=report_so_far if on_partial_results and len(runs) > 1 else None,
+        on_output = report_so_far if on_partial_results else None
+        if not self._server:
+            return run_process(
+                self._words,
+                timeout=self.timeout,
+                cwd=self._cwd,
+                env=self._env,
+                shows_progress=self.shows_progress,
+                on_output=on_output,
             )
-        _require_disk_space(workspace)
-        record_reads(has_ended=True)
-        if counter and starts.exists() and starts.stat().st_size > 1:
-            return Attempt({run: Outcome("failed", _SEVERAL_STARTS.format(Path(launcher[0]).name)) for run in runs})
+        with self.fork(takes_turns=False) as process:
+            process.wait(self.timeout, self.shows_progress, on_output)
+            return process.finished()
+
+    def fork(self, takes_turns: bool) -> ForkedProcess:
+        assert self._server
+        preload = self._runs[0].preload
+        assert preload
+        arguments = self._words[preload.program_at :]
+        return ForkedProcess(self._server, arguments, self._cwd, self._env, self._folder, takes_turns)
+
+    def finish(self, finished: Finished, readings: dict[str, Any]) -> Attempt:
+        """The results of the process, once it has ended."""
+        _require_disk_space(self._workspace)
+        self._record_reads(has_ended=True)
+        if self._starts and self._starts.exists() and self._starts.stat().st_size > 1:
+            raise UnusableOutput(_SEVERAL_STARTS.format(Path(self._launcher[0]).name))
         try:
-            instrument.observe(finished)
+            self._instrument.observe(finished)
         except MachineFault as found:
-            workspace.host_cache.note(str(found), "fault", instrument.fault_key)
+            self._workspace.host_cache.note(str(found), "fault", self._instrument.fault_key)
             raise
-        return interpret(finished, readings)
+        return self._interpret(finished, readings)
+
+    def _record_reads(self, has_ended: bool) -> None:
+        workspace, watch, cache = self._workspace, self._watch, self._cache
+        if watch:
+            accesses = program_environment.accesses_in_project(workspace, self._runs[0], watch.accesses(), has_ended)
+            reads = workspace.reads.note(self._runs, watch, [*accesses, *(cache.sources() if cache else ())])
+            if cache:
+                cache.note(reads.files)
+
+    def _interpret(self, finished: Finished, readings: dict[str, Any]) -> Attempt:
+        attempt, first = interpret(self._runs, finished, self._instrument), self._runs[0]
+        shown = shlex.join(map(path_placeholders.show_marks, (*first.prefix, *first.command)))
+        for outcome in attempt.outcomes.values():
+            outcome.evidence |= {"command": shown, **readings}
+            if outcome.status != "ok":
+                outcome.log = describe(shlex.join(self._words), finished) + self._instrument.log()
+        return attempt
 
 
 def _observe_reads_separately(workspace: Workspace, runs: Sequence[Run]) -> None:
@@ -173,61 +215,3 @@ def _request(workspace: Workspace, run: Run) -> bytes:
     if run.stage == "timing" and HARNESS in (*run.tools, *(run.build.tools if run.build else ())):
         request |= run.checks._asdict()
     return os.fsencode(json.dumps(request, ensure_ascii=False) + "\n")
-
-
-def _interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
-    first = runs[0]
-    problem = instrument.adjust_problem(judge(finished, first.patterns, first.timeout, instrument.has_timing))
-    if first.params is None:
-        return Attempt({first: problem or _measured(first, finished, {}, instrument)})
-
-    reports = read_reports(f"{finished.stdout}\n{finished.stderr}", {cell_id(run) for run in runs})
-    attempt = Attempt(unreported=[run for run in runs if cell_id(run) not in reports])
-    # A crash is the fault of a cell that had not reported yet. Those that had are valid, unless the patterns say not.
-    died_later = (
-        attempt.unreported
-        and instrument.survives_a_crash
-        and not judge(replace(finished, crash=None, timed_out=False), first.patterns, first.timeout)
-    )
-    # The last to report may have crashed while cleaning up.
-    unconfirmed = set(list(reports)[-1:] if problem else [])
-    if len(runs) > 1 and first.patterns.require:
-        # One cell's output must not meet the requirement for another.
-        own = output_by_cell(finished.stdout, reports)
-        unconfirmed |= {cell for cell in reports if judge(Finished(own.get(cell, "")), first.patterns, first.timeout)}
-    for run in runs:
-        report = reports.get(cell_id(run))
-        is_overridden = len(runs) == 1 and problem and problem.status in ("wrong", "timeout")
-        if report and report["status"] != "ok" and not (is_overridden and report["status"] != "wrong"):
-            attempt.outcomes[run] = _reported_failure(report)
-        elif report and (not problem or died_later):
-            if cell_id(run) in unconfirmed:
-                attempt.unconfirmed.append(run)
-            else:
-                attempt.outcomes[run] = _measured(run, finished, report, instrument)
-        elif len(runs) == 1:
-            silent = with_error_line("the program printed no result line for this cell", finished)
-            attempt.outcomes[run] = problem or Outcome("failed", silent)
-    return attempt
-
-
-def _reported_failure(report: Report) -> Outcome:
-    status, reason = report["status"], report.get("reason")
-    if status in ("wrong", "unsupported"):
-        return Outcome(status, str(reason or f"the program reported the cell as {status}"))
-    return Outcome("failed", f"the program reported the status {status!r}: {reason or 'no reason given'}")
-
-
-def _measured(run: Run, finished: Finished, report: Report, instrument: Instrument) -> Outcome:
-    try:
-        evidence = instrument.read(run, finished, report) | measurement_details(report)
-    except SomeCallsEmpty as problem:
-        # Its outputs were poisoned before each call, so this needs no comparison.
-        if report.get("checked_calls") and not run.region.ignore:
-            return Outcome("wrong", f"{problem}, and so cannot have written their outputs")
-        return Outcome("failed", str(problem))
-    except UnusableOutput as problem:
-        return Outcome("failed", str(problem))
-    except NothingSupported as reason:
-        return Outcome("unsupported", str(reason))
-    return Outcome("ok", evidence=evidence)

@@ -10,6 +10,7 @@ import psutil
 
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.gpu_state_and_throttling import GpuState, conditions, read_state, reasons_to_wait
+from kernelsweep.host.forked_process import count_forked
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
@@ -73,6 +74,6 @@ def _state_without_our_processes(device: Device) -> GpuState:
     state = read_state(device)
     if state.processes is None or state.processes <= 1:
         return state._replace(processes=state.processes and 0)
-    ours = len(psutil.Process().children(recursive=True))
+    ours = count_forked(at_least=state.processes) or len(psutil.Process().children(recursive=True))
     # Read before and after counting ours, since one of ours may start or end in between.
     return state._replace(processes=max(0, min(state.processes, read_state(device).processes or 0) - ours))

@@ -29,6 +29,7 @@ from kernelsweep.plan.deps.scanner import Scanner
 from kernelsweep.plan.figure_and_table_checks import script_sources
 from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
 from kernelsweep.plan.write_plan_file import covered_files
+from kernelsweep.runner.fork_servers import start_ahead
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
 from kernelsweep.store.jobs import write_job
@@ -66,6 +67,8 @@ def clear_jobs(root: Path) -> None:
 
 def write_work_files(sweep: Sweep, root: Path) -> Path:
     """Writes the job files, and the plan file if it changed. Returns the plan file's path."""
+    # First, since their imports take longer than all that follows.
+    start_ahead(root, [*sweep.jobs.values()])
     sweep.digests.save()
     remove_unused(root, sweep.revision_folders)
     write_atomically(root / layout.LAST_RUN, json.dumps(sweep.request).encode())

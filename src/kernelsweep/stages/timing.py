@@ -7,18 +7,23 @@ import math
 import random
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from kernelsweep.host.failure_reasons import Outcome
 from kernelsweep.host.file_digests import digest_value
 from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, group_by_process
 from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.runner.fork_servers import can_fork_together
 from kernelsweep.runner.job_workspace import Workspace
-from kernelsweep.runner.run_cells import execute
+from kernelsweep.runner.run_cells import execute_in_order
+from kernelsweep.runner.waves import Waves, can_take_turns
 from kernelsweep.stages.identical_arms import are_identical
 from kernelsweep.stages.timers import make_timer
 from kernelsweep.stages.timing_order import Arm, BlockLayout, Pair, Slot
+from kernelsweep.stages.unfinished_blocks import UnfinishedBlocks
 from kernelsweep.stats.verdict_and_stopping_rule import fewest_blocks, is_settled
 from kernelsweep.store.jobs import TimingGroup
 from kernelsweep.store.records import Record
@@ -32,18 +37,38 @@ _MIN_CELLS_PER_PART = 32
 # How many of a cell's timed calls its harness picks at random and checks. A fault in half of the calls escapes all of
 # them once in 1,000 runs.
 _RANDOM_CHECKS = 10
+# Once a comparison could stop after any block, a wave holds at most this many.
+_BLOCKS_AHEAD = 5
+
+
+class _Process(NamedTuple):
+    """One process to run: its cells, its place in the blocks, and which of its calls are checked."""
+
+    slots: list[Slot]
+    block: int
+    position: int
+    checks: Checks
 
 
 def work(workspace: Workspace) -> None:
+    workspace.fork_servers.wait_for_imports()
+    unfinished = UnfinishedBlocks(workspace)
     for timing_group in workspace.job.timing_groups:
-        blocks = BlockRunner(workspace, _not_yet_settled(workspace, timing_group))
+        blocks = BlockRunner(workspace, _not_yet_settled(workspace, timing_group), unfinished)
         blocks.warm_up()
-        started = time.monotonic()
-        blocks.run(limit=1)
-        left, seconds = blocks.unfinished(), time.monotonic() - started
-        parts = min(math.ceil(seconds / _MAX_BLOCK_SECONDS), left.size // _MIN_CELLS_PER_PART)
-        for each in [BlockRunner(workspace, part) for part in left.divided(parts)] if parts > 1 else [blocks]:
+        for each in _in_parts(workspace, blocks, unfinished):
             each.run()
+
+
+def _in_parts(workspace: Workspace, blocks: "BlockRunner", unfinished: UnfinishedBlocks) -> list["BlockRunner"]:
+    """Times a large batch's first block, and divides the batch if that was slow."""
+    if blocks.unfinished().size < 2 * _MIN_CELLS_PER_PART:
+        return [blocks]
+    started = time.monotonic()
+    blocks.run(limit=1)
+    left, seconds = blocks.unfinished(), time.monotonic() - started
+    parts = min(math.ceil(seconds / _MAX_BLOCK_SECONDS), left.size // _MIN_CELLS_PER_PART)
+    return [BlockRunner(workspace, part, unfinished) for part in left.divided(parts)] if parts > 1 else [blocks]
 
 
 def _not_yet_settled(workspace: Workspace, timing_group: TimingGroup) -> TimingGroup:
@@ -60,8 +85,11 @@ def _not_yet_settled(workspace: Workspace, timing_group: TimingGroup) -> TimingG
 class BlockRunner:
     """Runs the blocks of one timing group, and stores each comparison and each arm's time as soon as it is complete."""
 
-    def __init__(self, workspace: Workspace, timing_group: TimingGroup) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, timing_group: TimingGroup, unfinished: UnfinishedBlocks) -> None:
+        self._workspace, self._unfinished, self._is_restored = workspace, unfinished, False
+        self._waves = Waves(workspace, partial(make_timer, workspace))
+        self._is_forked = can_fork_together(timing_group.runs)
+        self._is_in_waves = self._is_forked and all(can_take_turns([run]) for run in timing_group.runs)
         self._seed = random.SystemRandom().getrandbits(48)
         self._order, self._block = random.Random(self._seed), 0
         # Two tables, so that a cell whose key equals its baseline's is still an arm of its own.
@@ -73,6 +101,7 @@ class BlockRunner:
         ]
         self._decided: list[Pair] = []
         criteria = {criterion for pair in timing_group.comparisons for criterion in pair.criteria}
+        self._most_blocks = max((each.max_blocks for each in criteria), default=1)
         self._fewest_blocks = min((min(each.max_blocks, fewest_blocks(each.alpha)) for each in criteria), default=1)
         for run in timing_group.alone:
             arms = [table[run.key] for table in (self._cells, self._baselines) if run.key in table]
@@ -88,15 +117,30 @@ class BlockRunner:
         # Arms without a time warm up first: if one fails again, its partner need not start at all.
         for wanted in (True, False):
             self._store_finished()
-            for arms in self._by_process({arm for arm in self._running() if arm.wanted == wanted}):
-                self._run_process([*map(Slot, arms)], WARM_UP, 0, ONLY_THE_LAST_CALL)
+            groups = self._by_process({arm for arm in self._running() if arm.wanted == wanted})
+            for _ in self._run_processes(
+                [_Process([*map(Slot, arms)], WARM_UP, 0, ONLY_THE_LAST_CALL) for arms in groups]
+            ):
+                pass
         self._store_finished()
 
     def run(self, limit: float = math.inf) -> None:
-        while self._block < limit and self._running():
-            self._run_block()
-            self._block += 1
-            self._store_finished()
+        """Runs blocks until all is decided, or until `limit` more have run."""
+        self._restore()
+        end = self._block + limit
+        while self._block < end and self._running():
+            self._run_blocks(at_most=end - self._block)
+
+    def _restore(self) -> None:
+        if self._is_restored:
+            return
+        self._is_restored = True
+        for pair in self._pairs:
+            self._unfinished.restore(pair, self._seed)
+            for arm, processes in zip((pair.cell, pair.baseline), pair.processes, strict=True):
+                arm.processes += [process for process in processes if process not in arm.processes]
+                self._block = max([self._block, *(process["block"] + 1 for process in processes)])
+        self._store_finished()
 
     def unfinished(self) -> TimingGroup:
         wanted = {arm.run.key: arm.run for arm in self._running() if arm.wanted}
@@ -115,44 +159,79 @@ class BlockRunner:
             groups += [[table[run.key] for run in group] for group in group_by_process(runs)]
         return groups
 
-    def _run_block(self) -> None:
+    def _run_blocks(self, at_most: float) -> None:
+        """Runs one block, or as many as fit into a wave and are likely to be needed."""
         alone = {*self._running()} - self._in_pairs()
         usable = [pair for pair in self._decided if not pair.cell.has_failed]
-        layout = BlockLayout(self._pairs, usable, self._by_process(alone), self._order)
-        for position, slots in enumerate(layout.processes):
-            arm = slots[0].arm
-            checks = _checks_of_a_repeat(arm.run) if arm in alone else self._checks_of_this_block()
-            self._run_process(slots, self._block, position, checks)
-        for pair in self._pairs:
-            cell, baseline = (slot.measured for slot in layout.slots[pair])
-            if cell and baseline:
-                pair.add_block(cell, baseline)
+        lay_out = partial(BlockLayout, self._pairs, usable, self._by_process(alone), self._order)
+        layouts, done = [lay_out()], self._blocks_of_every_pair()
+        if self._is_in_waves:
+            fitting = self._waves.size // len(layouts[0].processes)
+            layouts += [lay_out() for _ in range(1, int(min(at_most, fitting, self.blocks_left())))]
+        processes = [
+            _Process(slots, self._block + later, position, self._checks(slots[0].arm, alone, done + later))
+            for later, layout in enumerate(layouts)
+            for position, slots in enumerate(layout.processes)
+        ]
+        ended = self._run_processes(processes)
+        for layout in layouts:
+            for _ in layout.processes:
+                next(ended)
+            for pair in self._pairs:
+                cell, baseline = (slot.measured for slot in layout.slots[pair])
+                if cell and baseline:
+                    pair.add_block(cell, baseline)
+            self._block += 1
+            self._store_finished()
+        self._unfinished.save(self._pairs, self._seed)
 
-    def _checks_of_this_block(self) -> Checks:
-        """The output checks for each process of this block.
+    def blocks_left(self) -> int:
+        """How many more blocks are sure to be needed, or after the earliest possible stop, are likely to be."""
+        done, in_pairs = self._blocks_of_every_pair(), self._in_pairs()
+        repeats = (arm.run.options["repeats"] - len(arm.processes) for arm in self._running() if arm not in in_pairs)
+        if done < self._fewest_blocks or not self._pairs:
+            return max([(self._fewest_blocks - done) * bool(self._pairs), *repeats])
+        return max(1, min(_BLOCKS_AHEAD, self._most_blocks - done))
+
+    def _blocks_of_every_pair(self) -> int:
+        return min((len(pair.processes[0]) for pair in self._pairs), default=0)
+
+    def _checks(self, arm: Arm, alone: set[Arm], earlier_blocks: int) -> Checks:
+        """The output checks for one process.
 
         The random ones are spread over the processes that a cell is sure to get. Every process has some check.
         """
-        if self._block >= self._fewest_blocks:
+        if arm in alone:
+            return Checks(math.ceil(_RANDOM_CHECKS / arm.run.options["repeats"]), needs_last_check=True)
+        if earlier_blocks >= self._fewest_blocks:
             return ONLY_THE_LAST_CALL
-        return Checks(math.ceil(_RANDOM_CHECKS / self._fewest_blocks), needs_last_check=self._block == 0)
+        return Checks(math.ceil(_RANDOM_CHECKS / self._fewest_blocks), needs_last_check=earlier_blocks == 0)
 
-    def _run_process(self, slots: list[Slot], block: int, position: int, checks: Checks) -> None:
-        places = {run: place for place, run in enumerate(_with_distinct_ids(slots, checks, block == WARM_UP))}
-        for run, outcome in execute(self._workspace, places, partial(make_timer, self._workspace)):
-            slot = slots[places[run]]
-            arms = [table[key] for table in (self._cells, self._baselines) if (key := slot.arm.run.key) in table]
-            if any(arm.has_failed for arm in arms):
-                continue
-            if (outcome := _require_same_cases(outcome, arms)).status != "ok":
-                # An equal arm's success must not replace this record.
-                for arm in arms:
-                    arm.stopped = arm.has_failed = True
-                self._workspace.store_run(slot.arm.run, outcome)
-            elif block != WARM_UP:
-                in_batch = {} if run.params is None else {"batch_position": places[run]}
-                slot.measured = {"block": block, "position": position, **in_batch, **outcome.evidence}
-                slot.arm.processes.append(slot.measured)
+    def _run_processes(self, processes: list[_Process]) -> Iterator[None]:
+        """Runs the processes in their order, and yields once each one's outcomes are in its slots."""
+        runs = [_runs_of(process, self._is_forked) for process in processes]
+        for process, own, outcomes in zip(
+            processes, runs, execute_in_order(self._workspace, runs, self._waves), strict=True
+        ):
+            places = {run: place for place, run in enumerate(own)}
+            for run, outcome in outcomes:
+                self._add_outcome(process, places[run], outcome)
+            yield
+
+    def _add_outcome(self, process: _Process, place: int, outcome: Outcome) -> None:
+        slot = process.slots[place]
+        arms = [table[key] for table in (self._cells, self._baselines) if (key := slot.arm.run.key) in table]
+        if any(arm.has_failed for arm in arms):
+            return
+        if (outcome := _require_same_cases(outcome, arms)).status != "ok":
+            # An equal arm's success must not replace this record.
+            for arm in arms:
+                arm.stopped = arm.has_failed = True
+            self._workspace.store_run(slot.arm.run, outcome)
+        elif process.block != WARM_UP:
+            in_batch = {} if slot.arm.run.params is None else {"batch_position": place}
+            slot.measured = {"block": process.block, "position": process.position, **in_batch, **outcome.evidence}
+            slot.arm.processes.append(slot.measured)
 
     def _store_finished(self) -> None:
         """Stores what is decided, so that it uses no more GPU time and survives a kill."""
@@ -188,17 +267,14 @@ class BlockRunner:
         return True
 
 
-def _checks_of_a_repeat(run: Run) -> Checks:
-    return Checks(math.ceil(_RANDOM_CHECKS / run.options["repeats"]), needs_last_check=True)
-
-
-def _with_distinct_ids(slots: list[Slot], checks: Checks, is_observed: bool) -> list[Run]:
+def _runs_of(process: _Process, is_forked: bool) -> list[Run]:
     """The slots' runs, with a new key for a cell that runs again in one process. A batch program tells cells by key."""
     runs, seen = [], Counter[str]()
-    for run in (slot.arm.run for slot in slots):
+    for run in (slot.arm.run for slot in process.slots):
         key = digest_value([run.key, seen[run.key]]) if seen[run.key] else run.key
         seen[run.key] += 1
-        runs.append(replace(run, key=key, checks=checks, is_observed=is_observed))
+        preload = run.preload if is_forked else None
+        runs.append(replace(run, key=key, checks=process.checks, is_observed=process.block == WARM_UP, preload=preload))
     return runs
 
 

@@ -25,6 +25,8 @@ class Comparison:
     cell: Run
     baseline: Run
     criteria: set[Criterion]
+    # Blocks that an interrupted job has saved count if they are newer than this. None if none does.
+    resumes_after_ns: int | None = 0
 
 
 @dataclass
@@ -105,6 +107,8 @@ class Job:
     # Whether a cluster runs it, on a machine that the planner has not seen.
     is_remote: bool = False
     resources: dict[str, Scalar] = field(default_factory=dict)
+    # The folder of the fork servers that the sweep has started on this host.
+    shared_servers: str | None = None
 
     @property
     def stage(self) -> str:

@@ -48,6 +48,11 @@ def read_state(device: Device) -> GpuState:
     )
 
 
+def free_memory(device: Device) -> int | None:
+    """The GPU's free memory in bytes."""
+    return None if (memory := _query(device, "MemoryInfo")) is None else int(memory.free)
+
+
 def _query(device: Device, reading: str, *arguments: int) -> Any:
     import pynvml
 

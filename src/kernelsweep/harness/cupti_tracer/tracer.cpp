@@ -200,3 +200,8 @@ extern "C" void kernelsweep_pause_tracer(int is_paused) {
   if (!is_paused) return enable_records();
   for (auto kind : kRecordKinds) report(cuptiActivityDisable(kind), "pausing");
 }
+
+// For a process that ends with _exit.
+extern "C" void kernelsweep_finish_trace() {
+  if (trace) finish();
+}

@@ -91,9 +91,10 @@ static int is_installed(const char *path) {
     return starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/");
 }
 
+static uint64_t recent[1024];
+
 // Keeps the log of a program that opens one file in a loop short. A race between threads costs one more entry.
 static int is_repeated(const char *entry) {
-    static uint64_t recent[1024];
     uint64_t hash = 14695981039346656037u;
     for (; *entry; entry++) hash = (hash ^ (unsigned char)*entry) * 1099511628211u;
     return __atomic_exchange_n(&recent[(hash >> 32) % COUNT(recent)], hash, __ATOMIC_RELAXED) == hash;

@@ -34,6 +34,13 @@ __attribute__((constructor)) static void start(void) {
     note_libraries();
 }
 
+// A fork that stands for a new process calls this, so that it logs to the file which its own environment names.
+__attribute__((visibility("default"))) void kernelsweep_restart_observer(void) {
+    memset(settings, 0, sizeof settings);
+    memset(recent, 0, sizeof recent);
+    start();
+}
+
 // Not inlined: dlopen goes by its caller's RUNPATH, so its wrapper must end in a jump and keep nothing on the stack.
 __attribute__((noinline)) static void note_before_loading(const char *name) {
     if (name && strchr(name, '/'))

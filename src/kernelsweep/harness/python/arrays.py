@@ -4,6 +4,7 @@ It imports none of them: the user passes in the module.
 """
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -65,6 +66,15 @@ class NumPy:
     def as_double(self, array: Array) -> Array:
         return self.adopt(array).astype(self.module.float64)
 
+    def chunks(self, length: int) -> Iterator[slice]:
+        """Slices that cover a flat array, each short enough that a few copies of it in float64 cost little memory."""
+        step = 1 << (24 if self.on_gpu else 18)
+        return (slice(start, start + step) for start in range(0, length, step))
+
+    def are_equal(self, one: Array, other: Array) -> bool:
+        """Whether two flat arrays of one length have the same values."""
+        return all((one[part] == other[part]).all() for part in self.chunks(len(one)))
+
     def size_of(self, dtype: Any) -> int:
         return int(self.module.dtype(dtype).itemsize)
 
@@ -73,14 +83,14 @@ class NumPy:
         return str(self.module.dtype(dtype).kind)
 
     def draw(self, array: Array, seed: int) -> None:
-        """Fills the array with seeded random values in [-1, 1).
+        """Fills a contiguous array with seeded random values in [-1, 1).
 
         The check's values must not change between releases, or a kernel near its tolerance could stop passing.
         """
-        values = self._uniform(array.shape, seed)
-        values *= 2
-        values -= 1
-        array[...] = self.module.where(abs(values) < _SMALLEST, _SMALLEST, values)
+        values, flat = self._uniform(array.shape, seed).reshape(-1), array.reshape(-1)
+        for part in self.chunks(len(flat)):
+            scaled = values[part] * 2 - 1
+            flat[part] = self.module.where(abs(scaled) < _SMALLEST, _SMALLEST, scaled)
 
     def draw_quickly(self, array: Array, seed: int) -> None:
         """Fills the array like `draw`, but may use a faster generator, for the many calls of a measurement."""

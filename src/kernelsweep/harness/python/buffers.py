@@ -65,7 +65,7 @@ class Input(Buffer):
         self.redraw(seed, is_checked=True)
 
     def is_unchanged(self) -> bool:
-        return bool((self._content == self._remembered).all())
+        return self._arrays.are_equal(self._content, self._remembered)
 
 
 class CopiedInput(Input):

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from random import SystemRandom
 from typing import Any, NoReturn
 
 from kernelsweep.harness.python.arrays import Array, NumPy
 from kernelsweep.harness.python.buffers import Buffer, CopiedInput, GeneratedInput, Input, Output, RandomInput
 from kernelsweep.harness.python.matrices import Matrix, read_matrix
-from kernelsweep.harness.python.measurement import Measurement, Report, Settings
+from kernelsweep.harness.python.measurement import Measurement
 from kernelsweep.harness.python.output_check import Expected, Reference
+from kernelsweep.harness.python.timed_calls import Report, whole_number
 
 Shape = int | Sequence[int]
 
@@ -45,12 +45,8 @@ class Cell:
         return name in self.params
 
     def integer(self, name: str) -> int:
-        """A parameter as an int. 1e6 in the config arrives as a float, and a file name's attribute as text."""
-        value = self[name]
-        number = value if isinstance(value, int) else float(value)
-        if number != int(number):
-            raise ValueError(f"'{name}' is {value!r}, which is not a whole number")
-        return int(number)
+        """A parameter as an int, even if it was written as 1e6."""
+        return whole_number(name, self[name])
 
     @property
     def path(self) -> Path:
@@ -109,28 +105,11 @@ class Cell:
             raise RuntimeError("measure() may be called only once for a cell")
         types = [buffer.array.dtype for buffer in self._buffers if isinstance(buffer, Input)]
         returned = None if reference is None else Expected(self._arrays, reference, tolerance, magnitudes, dtype, types)
-        self.report = Measurement(self._request, self._settings(), self._arrays, self._buffers, launch, returned).run()
+        self.report = Measurement(self._request, self._arrays, self._buffers, launch, returned).run()
 
     def _keep(self, buffer: Buffer) -> Array:
         self._buffers.append(buffer)
         return buffer.array
-
-    def _settings(self) -> Settings:
-        stage = self._request["stage"]
-        random_checks = self._request.get("random_checks", 10) if stage == "timing" else 0
-        return Settings(
-            warm_ups=self._setting("harness_warm_ups", 3),
-            # ncu replays each launch itself, so one call is enough.
-            calls=1 if stage == "profile" else self._setting("harness_calls", 20),
-            checked_calls=self._setting("harness_checked_calls", 1 + random_checks),
-            needs_last_check=self._request.get("needs_last_check", True) or "harness_checked_calls" in self,
-            warm_cache=self.params.get("harness_warm_cache") in (True, "true"),
-            # The check is the same every time. Measured inputs are new even to a kernel that remembers other cells.
-            seed=self._setting("harness_seed", 0 if stage == "check" else SystemRandom().getrandbits(32)),
-        )
-
-    def _setting(self, name: str, default: int) -> int:
-        return self.integer(name) if name in self else default
 
 
 def _as_tuple(shape: Shape) -> tuple[int, ...]:

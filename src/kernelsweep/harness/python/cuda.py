@@ -18,11 +18,21 @@ def reset_persisting_l2() -> None:
 @cache
 def tracer_switch() -> Callable[[bool], object] | None:
     """The function that pauses kernelsweep's tracer, or None if that is not in this process."""
+    return _tracer_function("kernelsweep_pause_tracer")
+
+
+def finish_trace() -> None:
+    """Makes the tracer write its last records, for a process that will end without running exit handlers."""
+    if finish := _tracer_function("kernelsweep_finish_trace"):
+        finish()
+
+
+def _tracer_function(name: str) -> Callable[..., object] | None:
     try:
         library = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"], os.RTLD_NOLOAD)
     except (KeyError, OSError):
         return None
-    return getattr(library, "kernelsweep_pause_tracer", None)
+    return getattr(library, name, None)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Compares a kernel's result with its reference, within a tolerance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kernelsweep.harness.python.arrays import Array, NumPy
@@ -30,27 +30,29 @@ class Expected:
         self._dtype = dtype
         self._widest_input = max((arrays.size_of(t) for t in input_types if arrays.kind_of(t) == "f"), default=4)
         self._result_type: Any = None
+        # The reference's values, and any magnitudes that are larger. Both are flat, and are widened chunk by chunk.
+        self._want: Array = None
+        self._larger: Array = None
         # Set once a result has got a wider tolerance than its inputs' only because of its own type.
         self.trusts_the_result_type = False
 
     def work_out(self) -> None:
-        """Runs the reference on the current inputs, and keeps its values and the scale of their tolerance."""
+        """Runs the reference on the current inputs, and keeps its values and their magnitudes."""
         arrays, module = self._arrays, self._arrays.module
+        # Freed first, since each may be as large as the result.
+        self._want = self._larger = None
         reference = arrays.adopt(self._reference())
         self._type, self._shape = reference.dtype, tuple(reference.shape)
         _refuse_complex(arrays, reference.dtype)
-        self._want = arrays.copy(arrays.as_double(reference)).reshape(-1)
-        is_finite = module.isfinite(self._want)
-        if module.isnan(self._want).any() or not is_finite.any():
+        self._want = arrays.copy(reference).reshape(-1)
+        del reference
+        has_nan = any(module.isnan(want).any() for _, want in self._in_chunks(self._want))
+        if has_nan or not any(module.isfinite(want).any() for _, want in self._in_chunks(self._want)):
             raise ValueError("the reference is empty, has NaN, or is all infinite")
-        self._scale = abs(self._want)
         if self._magnitudes:
-            magnitudes = abs(arrays.as_double(self._magnitudes()))
-            if not module.isfinite(magnitudes).all():
+            self._larger = module.broadcast_to(arrays.copy(self._as_array(self._magnitudes())), self._shape).reshape(-1)
+            if not all(module.isfinite(each).all() for _, each in self._in_chunks(self._larger)):
                 raise ValueError("the magnitudes have NaN or infinity, which would let anything pass")
-            self._scale = module.maximum(self._scale, module.broadcast_to(magnitudes, self._shape).reshape(-1))
-        # An infinite value, such as a masked logit, must be met exactly.
-        self._scale[~is_finite] = 0
 
     def has_changed(self) -> bool:
         """Runs the reference again, and returns whether it has moved by more than a quarter of the tolerance."""
@@ -58,16 +60,34 @@ class Expected:
         self.work_out()
         if self._result_type is None or before.shape != self._want.shape:
             return False
-        return bool((abs(self._want - before) > self._allowance(self._result_type) / 4).any())
+        moves = ((part, abs(self._arrays.as_double(self._want[part]) - old)) for part, old in self._in_chunks(before))
+        return any((moved > self._allowance(self._result_type, part) / 4).any() for part, moved in moves)
 
     def allow_for_cancellation(self) -> None:
         """Widens each value's tolerance to suit the magnitude that the value has for the current inputs."""
         if self._magnitudes:
             return
-        module, other = self._arrays.module, abs(self._arrays.as_double(self._reference())).reshape(-1)
+        module, other = self._arrays.module, self._arrays.adopt(self._reference()).reshape(-1)
         if other.shape == self._want.shape:
-            is_finite = module.isfinite(other) & module.isfinite(self._want)
-            self._scale = module.where(is_finite & (other > self._scale), other, self._scale)
+            self._larger = self._arrays.copy(self._want) if self._larger is None else self._larger
+            for part, values in self._in_chunks(other):
+                scale = self._scale(part)
+                self._larger[part] = module.where(module.isfinite(values) & (abs(values) > scale), abs(values), scale)
+
+    def _in_chunks(self, flat: Array) -> Iterator[tuple[slice, Array]]:
+        return ((part, self._arrays.as_double(flat[part])) for part in self._arrays.chunks(len(flat)))
+
+    def _as_array(self, values: Any) -> Array:
+        return self._arrays.adopt(values) if self._arrays.is_array(values) else self._arrays.as_double(values)
+
+    def _scale(self, part: slice) -> Array:
+        """What the tolerance is a share of, for these values."""
+        module, want = self._arrays.module, self._arrays.as_double(self._want[part])
+        scale = abs(want)
+        if self._larger is not None:
+            scale = module.maximum(scale, abs(self._arrays.as_double(self._larger[part])))
+        # An infinite value, such as a masked logit, must be met exactly.
+        return module.where(module.isfinite(want), scale, 0)
 
     def mismatch(self, result: Array, was_never_written: Callable[[int], bool] = lambda _: False) -> str | None:
         """Describes how the result differs from the reference; None if it matches."""
@@ -78,29 +98,35 @@ class Expected:
         self.trusts_the_result_type |= self._is_suspiciously_narrow(result.dtype)
         if tuple(result.shape) != self._shape:
             return f"the result has the shape {tuple(result.shape)}, and the reference {self._shape}"
-        got, want = self._arrays.as_double(result).reshape(-1), self._want
-        # NaN is not within anything.
-        is_bad = ~((got == want) | (abs(got - want) <= self._allowance(result.dtype)))
-        if not (bad := int(is_bad.sum())):
+        flat, bad, first = result.reshape(-1), 0, 0
+        for part, got in self._in_chunks(flat):
+            want = self._arrays.as_double(self._want[part])
+            # NaN is not within anything.
+            is_bad = ~((got == want) | (abs(got - want) <= self._allowance(result.dtype, part)))
+            if (count := int(is_bad.sum())) and not bad:
+                first = part.start + int((is_bad * 1).argmax())
+            bad += count
+        if not bad:
             return None
-        first = int((is_bad * 1).argmax())
-        found = "was never written" if was_never_written(first) else f"is {float(got[first]):.9g}"
-        return f"{bad} of {len(want)} output values are wrong: [{first}] {found}, expected {float(want[first]):.9g}"
+        found = "was never written" if was_never_written(first) else f"is {float(flat[first]):.9g}"
+        expected = float(self._want[first])
+        return f"{bad} of {len(flat)} output values are wrong: [{first}] {found}, expected {expected:.9g}"
 
     def _is_suspiciously_narrow(self, dtype: Any) -> bool:
         if self._dtype is not None or self._tolerance is not None or self._arrays.kind_of(dtype) != "f":
             return False
         return self._arrays.size_of(dtype) < self._widest_input
 
-    def _allowance(self, dtype: Any) -> Array:
+    def _allowance(self, dtype: Any, part: slice) -> Array:
+        scale = self._scale(part)
         if self._arrays.kind_of(dtype) != "f":
-            if self._scale.max() >= 2**53:
+            if scale.max() >= 2**53:
                 raise ValueError("the comparison is in doubles, and cannot check integers of 2^53 or more")
-            return (self._tolerance or 0) * self._scale
+            return (self._tolerance or 0) * scale
         limits = self._arrays.module.finfo(dtype)
         default = float(limits.eps) * {1: 1, 2: 4}.get(self._arrays.size_of(dtype), 64)
         # Below `tiny`, a type's steps no longer shrink with the value.
-        return (default if self._tolerance is None else self._tolerance) * self._scale.clip(float(limits.tiny), None)
+        return (default if self._tolerance is None else self._tolerance) * scale.clip(float(limits.tiny), None)
 
 
 def _name(dtype: Any) -> str:

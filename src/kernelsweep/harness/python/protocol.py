@@ -10,7 +10,7 @@ from typing import Any
 
 from kernelsweep.harness.python.arrays import NumPy, arrays_of
 from kernelsweep.harness.python.cell import Cell, Unsupported
-from kernelsweep.harness.python.measurement import Report
+from kernelsweep.harness.python.timed_calls import Report
 
 DEVICE_VARIABLE = "KERNELSWEEP_DEVICE"
 
@@ -24,10 +24,17 @@ def run(set_up: Callable[[Cell], object], module: ModuleType) -> None:
     if len(sys.argv) < 2:
         sys.exit('error: no cells file. Set batch: true and run: "python3 PROGRAM {cells}"')
     arrays = arrays_of(module, os.environ.get(DEVICE_VARIABLE))
-    for line in filter(bytes.strip, Path(sys.argv[-1]).read_bytes().split(b"\n")):
-        request = json.loads(os.fsdecode(line))
-        # Flushed at once, so that a later crash cannot take this cell's result with it.
-        print(json.dumps({"id": request["id"], **_report(set_up, request, arrays)}), flush=True)
+    for request in read_requests(sys.argv[-1]):
+        print_report(request, _report(set_up, request, arrays))
+
+
+def read_requests(path: str) -> list[dict[str, Any]]:
+    return [json.loads(os.fsdecode(line)) for line in Path(path).read_bytes().split(b"\n") if line.strip()]
+
+
+def print_report(request: dict[str, Any], report: Report) -> None:
+    # Flushed at once, so that a later crash cannot take this cell's result with it.
+    print(json.dumps({"id": request["id"], **report}), flush=True)
 
 
 def _report(set_up: Callable[[Cell], object], request: dict[str, Any], arrays: NumPy) -> Report:

@@ -13,6 +13,7 @@ from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.changed_inputs import ReadChanges, digest_if_exists
 from kernelsweep.invalidation.observer import Access, Unobservable, signature_of
 from kernelsweep.model.builds_and_runs import Build, Files, Run
+from kernelsweep.model.path_placeholders import ROOT
 from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds
 from kernelsweep.runner.file_reads.process_reads import EDITED, LogReader, Observation, Subject, is_in_any
 from kernelsweep.store import layout
@@ -47,6 +48,9 @@ class ReadRecorder:
             self.unobserved["any program"] = str(reason)
             return dict(env)
 
+    def is_preloaded_in(self, env: Mapping[str, str]) -> bool:
+        return str(self._log) in env.values()
+
     def accesses(self) -> set[Access]:
         """The file accesses logged so far."""
         return observer.accesses_in(self._log, self._offset) | self._started
@@ -57,7 +61,10 @@ class ObservedReads:
 
     def __init__(self, root: Path, job: Job, temporary: Path, digests: FileDigests) -> None:
         self._root, self._job, self._temporary, self._digests = root, job, temporary, digests
-        self.bounds = ProjectBounds(root, temporary)
+        above = {run.cwd for run in job.all_runs if run.cwd.startswith(f"{ROOT}/..") and not run.build}
+        self.bounds = ProjectBounds(
+            root, temporary, {os.path.normpath(each.replace(ROOT, str(root))) for each in above}
+        )
         self._reader = LogReader(self.bounds, digests, job.users_path)
         self.changes = ReadChanges(root, digests)
         # The lists of the other stages' records, by key.

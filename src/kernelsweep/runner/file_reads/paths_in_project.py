@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,14 +19,16 @@ _INSTALL_PREFIXES = ("/usr/", "/nix/", "/gnu/", "/snap/", "/var/lib/", "/run/")
 class ProjectBounds:
     """Tells the project's files from all others.
 
-    They are those under its folder, in its git repository, or reached from there through `../`.
+    They are those under its folder, in its git repository, under a working folder above those, or reached
+    from there through `../`.
     """
 
-    def __init__(self, root: Path, temporary: Path) -> None:
+    def __init__(self, root: Path, temporary: Path, working_folders: Iterable[str] = ()) -> None:
         self.root = str(root)
         repository = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
         # A home folder under git holds far more than one project.
         self.top = str(root if Path(os.path.expanduser("~")).is_relative_to(repository) else repository)
+        self.top = min([self.top, *(each for each in working_folders if is_inside(self.top, each))], key=len)
         self.results = str(root / layout.RESULTS)
         others = [self.results, os.path.realpath(self.results), str(temporary), str(Path(harness.__file__).parents[1])]
         others += [folder] if is_inside(folder := tempfile.gettempdir(), self.top) and folder != self.root else []

@@ -1,0 +1,27 @@
+"""Turns `call` and the settings that go with it into the command of a batch program.
+
+The command is part of the keys of stored results, so its spelling must not change.
+"""
+
+import shlex
+
+from kernelsweep.config.models import Check, Settings
+
+PROGRAM = "kernelsweep.harness.functions"
+# The settings that name a function.
+FUNCTIONS = ("call", "inputs", "reference", "init")
+
+
+def call_command(settings: Settings, check: Check | None) -> str:
+    words = [settings.python, "-m", PROGRAM]
+    for role in FUNCTIONS:
+        if written := getattr(settings, role):
+            source, _, name = written.rpartition(":")
+            words += [f"--{role}", f"./{source}" if source.startswith("-") else source, name]
+    words += [f"--mutates={position}" for position in sorted(set(settings.mutates))]
+    if settings.backward:
+        words.append(f"--backward={'only' if settings.backward == 'only' else 'both'}")
+    for name in ("rtol", "atol"):
+        if check and (tolerance := getattr(check, name)) is not None:
+            words.append(f"--{name}={float(tolerance)!r}")
+    return shlex.join([*words, "--cache={cache}", "{cells}"])

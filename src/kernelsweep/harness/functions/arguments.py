@@ -1,0 +1,178 @@
+"""A function's arguments: drawn anew for each call, and copied between guard bands so that stray writes show."""
+
+import copy
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kernelsweep.harness.functions.libraries import NumPyLibrary, library_for, seed_generators
+from kernelsweep.harness.functions.loading import CannotMeasure, Function, blaming, keywords_for
+from kernelsweep.harness.functions.nested_values import is_numeric, leaves, map_leaves
+from kernelsweep.harness.python.arrays import Array
+from kernelsweep.harness.python.buffers import Buffer
+
+# The widest vector load. An array that is not aligned to it stays so.
+_ALIGNMENT = 16
+
+
+class Layout(NamedTuple):
+    """How an array lies in memory."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: Any
+    misalignment: int
+
+    @property
+    def extent(self) -> int:
+        """The number of elements from its first to its last, with any gaps."""
+        last = sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
+        return last + 1 if all(self.shape) else 0
+
+
+class GuardedCopy(Buffer):
+    """The memory that holds a copy of one argument, with the same strides."""
+
+    def __init__(self, library: NumPyLibrary, layout: Layout) -> None:
+        skipped = layout.misalignment // library.size_of(layout.dtype)
+        super().__init__(library, (skipped + layout.extent,), layout.dtype)
+        self._library, self.layout, self._flat = library, layout, self.array[skipped:]
+
+    def fill(self, original: Array) -> Array:
+        self._flat[...] = self._span(original)
+        return self._library.strided(self._flat, self.layout.shape, self.layout.strides)
+
+    def equals(self, original: Array) -> bool:
+        # As bytes, since NaN does not equal itself.
+        byte = self._library.module.uint8
+        return self._library.are_equal(self._flat.view(byte), self._span(original).view(byte))
+
+    def _span(self, original: Array) -> Array:
+        return self._library.strided(original, (len(self._flat),), (1,))
+
+
+class Arguments:
+    """The arguments of one cell's calls. The function gets copies, and the originals are kept to check against."""
+
+    def __init__(self, inputs: Function | None, params: Mapping[str, Any], on_gpu: bool, seed: int) -> None:
+        self._inputs, self._params, self._on_gpu = inputs, params, on_gpu
+        self._draws_on_gpu = on_gpu and "torch" in sys.modules
+        # By the name of the leaf. One array that is passed twice has one copy, under both names.
+        self._copies: dict[str, GuardedCopy] = {}
+        self._given: list[Any] = []
+        self.has_varied = False
+        seed_generators(seed, on_gpu)
+        drawn = self._call_inputs(seed)
+        self.library = library_for((leaf for _, leaf in named_leaves(drawn)), on_gpu)
+        self.originals = [map_leaves(self.library.to_device, each) for each in drawn]
+
+    def draw(self, seed: int) -> None:
+        before = [] if self.has_varied else [*named_leaves(self.originals)]
+        self.originals = []
+        seed_generators(seed, self._on_gpu, self.library)
+        self.originals = [map_leaves(self.library.to_device, each) for each in self._call_inputs(seed)]
+        pairs = zip(before, named_leaves(self.originals), strict=False)
+        self.has_varied = self.has_varied or any(self._differ(old, new) for (_, old), (_, new) in pairs)
+
+    def copies(self) -> list[Any]:
+        """The arguments to call a function with. Each use overwrites those of the last."""
+        made: dict[int, tuple[GuardedCopy, Array]] = {}
+        names, earlier, self._copies = (name for name, _ in named_leaves(self.originals)), self._copies, {}
+
+        def copied(leaf: Any) -> Any:
+            name = next(names)
+            if not self.library.is_own(leaf):
+                return copy.copy(leaf) if isinstance(leaf, list) else leaf
+            if id(leaf) not in made:
+                layout, guarded = self._layout_of(leaf), earlier.pop(name, None)
+                if not guarded or guarded.layout != layout or guarded in self._copies.values():
+                    guarded = GuardedCopy(self.library, layout)
+                made[id(leaf)] = guarded, guarded.fill(leaf)
+            self._copies[name], array = made[id(leaf)]
+            return array.requires_grad_() if getattr(leaf, "requires_grad", False) else array
+
+        self._given = [map_leaves(copied, argument) for argument in self.originals]
+        return self._given
+
+    def widened(self, real: Any, complex_: Any) -> list[Any]:
+        """Copies of the arguments in which the floating-point arrays have these types."""
+
+        def widen(leaf: Any) -> Any:
+            if not (self.library.is_array(leaf) and (self.library.is_own(leaf) or hasattr(leaf, "to"))):
+                return copy.copy(leaf) if isinstance(leaf, list) else leaf
+            dtype = {"f": real, "c": complex_}.get(self.library.kind_of(leaf.dtype), leaf.dtype)
+            wide = self.library.cast(leaf, dtype)
+            wide = self.library.copy(wide) if dtype == leaf.dtype else wide
+            return wide.requires_grad_() if getattr(leaf, "requires_grad", False) else wide
+
+        return [map_leaves(widen, argument) for argument in self.originals]
+
+    def float_types(self) -> list[Any]:
+        types = (leaf.dtype for _, leaf in named_leaves(self.originals) if self.library.is_array(leaf))
+        return [dtype for dtype in types if self.library.kind_of(dtype) in "fc"]
+
+    def layouts(self) -> list[Layout]:
+        return [guarded.layout for guarded in self._copies.values()]
+
+    def hold(self, array: Array) -> bool:
+        """Whether the array is a view of one of the copies."""
+        return any(guarded.holds(array) for guarded in self._copies.values())
+
+    def broken_rule(self, mutates: Collection[int]) -> str | None:
+        """How the last call wrote where it must not, or None."""
+        for name, guarded in self._copies.items():
+            if not guarded.has_intact_guards():
+                return f"wrote outside the memory of {name}"
+        writable = {name for name, _ in named_leaves(self.originals, mutates)}
+        aliased = [guarded for name, guarded in self._copies.items() if name in writable]
+        given = dict(named_leaves(self._given))
+        for name, original in named_leaves(self.originals):
+            if name in writable or (own := self._copies.get(name)) in aliased:
+                continue
+            if not own.equals(original) if own else name not in given or self._differ(original, given[name]):
+                return f"changed an input, {name}. If it works in place, list that position in `mutates`"
+        return None
+
+    def release(self) -> None:
+        self.originals, self._given, self._copies = [], [], {}
+
+    def _call_inputs(self, seed: int) -> list[Any]:
+        if not self._inputs:
+            return []
+        keywords = keywords_for(self._inputs, (), {"seed": seed, **self._params})
+        if self._draws_on_gpu:
+            # Drawing on the CPU and copying can take a thousand times as long as the call.
+            with suppress(RuntimeError, TypeError, AssertionError), sys.modules["torch"].device("cuda"):
+                return _as_arguments(self._inputs(**keywords))
+            # It needs the CPU, as for `.numpy()` or a generator of its own.
+            self._draws_on_gpu = False
+            seed_generators(seed, self._on_gpu)
+        with blaming("the inputs function"):
+            return _as_arguments(self._inputs(**keywords))
+
+    def _layout_of(self, array: Array) -> Layout:
+        misalignment = self.library.address(array) % _ALIGNMENT
+        return Layout(tuple(array.shape), self.library.strides(array), array.dtype, misalignment)
+
+    def _differ(self, one: Any, other: Any) -> bool:
+        if one is other:
+            return False
+        if self.library.is_own(one) and self.library.is_own(other):
+            return one.shape != other.shape or not self.library.are_equal(one.reshape(-1), other.reshape(-1))
+        return not (is_numeric(one) or isinstance(one, str)) or bool(one != other)
+
+
+def named_leaves(arguments: list[Any], positions: Collection[int] | None = None) -> Iterator[tuple[str, Any]]:
+    """The leaves of all arguments, or of those at these positions."""
+    for position, argument in enumerate(arguments):
+        if positions is None or position in positions:
+            yield from leaves(argument, f"argument {position}")
+
+
+def _as_arguments(returned: Any) -> list[Any]:
+    if isinstance(returned, list | tuple):
+        return [*returned]
+    if hasattr(returned, "shape"):
+        return [returned]
+    raise CannotMeasure(f"the inputs function must return a tuple or a list, and not {type(returned).__name__}")
