@@ -1,5 +1,6 @@
 """Ctrl-C ends a command with one line, at whatever point it comes."""
 
+import os
 import sys
 
 import pytest
@@ -30,7 +31,7 @@ SITE = """
 )
 def test_one_line_and_no_traceback(project, command, moment):
     project.configure("kernels: {k: {device: cpu, run: echo}}\nexperiments: {e: {matrix: {kernel: k}}}")
-    project.env |= {"PYTHONPATH": str(project.write("site/sitecustomize.py", SITE).parent), "INTERRUPT_AT": moment}
+    path = [str(project.write("site/sitecustomize.py", SITE).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    project.env |= {"PYTHONPATH": os.pathsep.join(path), "INTERRUPT_AT": moment}
     code = project.call([sys.executable, "-m", "kernelsweep", *command.split()])
-    ours = [line for line in project.output.splitlines() if not line.startswith("Using workflow specific profile")]
-    assert (code, ours) == (130, ["kernelsweep: interrupted."])
+    assert (code, project.output) == (130, "kernelsweep: interrupted.\n")

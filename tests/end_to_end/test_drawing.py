@@ -17,7 +17,7 @@ def draw(cells):
 
 
 def jobs_of(project, *arguments):
-    assert project.kernelsweep("run", "--cores", "2", *arguments) == {}
+    assert project.kernelsweep("run", "--verbose", "--cores", "2", *arguments) == {}
     return sorted(re.findall(r"^Job \d+: (.*)$", project.output, re.MULTILINE))
 
 

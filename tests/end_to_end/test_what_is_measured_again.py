@@ -91,7 +91,7 @@ def test_a_new_release_measures_again_only_if_the_harnesss_version_has_risen(pro
     harness = elsewhere / "src/kernelsweep/harness"
     with (harness / "include/kernelsweep/buffers.hpp").open("a") as header:
         header.write("#include <ratio>\n")
-    assert project.kernelsweep("run", "results/summary.parquet") == {}
+    assert project.kernelsweep("run", "results/summary.parquet", "--verbose") == {}
     assert str(elsewhere) in project.output
     with (harness / "__init__.py").open("a") as module:
         module.write('VERSION += ".1"\n')

@@ -52,7 +52,8 @@ def exit_interrupted() -> None:
 def _print_interrupted() -> None:
     # Bypasses sys.stderr, which may be in the middle of a write.
     with suppress(OSError):
-        os.write(2, b"kernelsweep: interrupted.\n")
+        # On a terminal, the progress display may have left the cursor at the end of its line.
+        os.write(2, b"\n" * os.isatty(2) + b"kernelsweep: interrupted.\n")
 
 
 def _is_importing(frame: FrameType | None) -> bool:

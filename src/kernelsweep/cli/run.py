@@ -16,8 +16,32 @@ _WORKFLOW_REFERENCE = re.compile(rb"^(from kernelsweep import .*\bWORKFLOW|inclu
 _DEFAULT_PROFILE, _SLURM_PROFILE = "profiles/default", "profiles/slurm"
 _PROJECT_SNAKEFILES = ("Snakefile", "workflow/Snakefile")
 
+_HELP = """\
+usage: kernelsweep run [TARGET ...] [OPTION ...]
+
+Measure every cell that is new or out of date, print the answer, and write the
+figures, tables and report. After an interruption, run it again to go on.
+
+  TARGET                    a file to make, such as results/summary.parquet
+  -n, --dry-run             say how many cells would run, and estimate the time
+  -c, --cores N             run up to N jobs at once, or `all`; default: 1
+  --configfile FILE ...     use these instead of config/config.yaml
+  --profile profiles/slurm  run the jobs on a Slurm cluster
+  --until STAGE             stop after build, check, timing, profile or trace
+  -R, --forcerun STAGE      run a stage again, even where it is up to date
+  --quiet progress          show no progress
+  --verbose                 show Snakemake's output, which otherwise goes to
+                            .snakemake/log/; twice adds its debugging output
+  -h, --help                show this help
+
+Put targets first. Every other option of Snakemake works too: `snakemake --help`
+lists them. To measure some cells again, use `kernelsweep rerun AXIS=VALUE`."""
+
 
 def run_snakemake(arguments: list[str]) -> NoReturn:
+    if {"-h", "--help"} & {*takewhile(lambda word: word != "--", arguments)}:
+        print(_HELP)
+        sys.exit(0)
     _check_syntax(arguments)
     own = next(filter(includes_our_workflow, map(Path, _PROJECT_SNAKEFILES)), None)
     # If the folder holds an unrelated workflow, neither its Snakefile nor its profile is used.

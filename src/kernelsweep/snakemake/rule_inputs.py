@@ -24,12 +24,12 @@ from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
 from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.plan.unused_axes import unused_axis_warnings
-from kernelsweep.present.progress import print_progress
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.runner.hooks import HostHooks
 from kernelsweep.runner.stop_on_signal import SweepLock
 from kernelsweep.shipped_files import SCRIPTS
 from kernelsweep.snakemake import RERUN_VARIABLE, work_files
+from kernelsweep.snakemake.terminal import print_overview, terminal_for
 from kernelsweep.snakemake.work_files import Spec, specs_of
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import read_unobserved, unobserved_warnings
@@ -59,6 +59,7 @@ class RuleInputs:
         self._workflow = workflow
         self._sweep_lock: SweepLock | None = None
         self._resources = JobResources(workflow)
+        self._terminal = terminal_for(workflow)
         self._job = cache(self._find_job)
 
     def before(self, stage: str, name: str) -> list[str]:
@@ -109,25 +110,27 @@ class RuleInputs:
         """The `onstart` handler: sets our signal handlers, now that Snakemake has set its own, and shows progress."""
         if self._sweep_lock and threading.current_thread() is threading.main_thread():
             self._sweep_lock.release_at_signal()
-        if self._sweep_lock and not {"ALL", "PROGRESS"} & {q.name for q in self._workflow.output_settings.quiet or ()}:
-            print_progress(Path.cwd())
+        if self._sweep_lock:
+            self._terminal.on_start()
 
     def finish(self) -> None:
         """The `onsuccess` handler: removes the job files, and prints the summary table and warnings."""
         if not self._workflow.is_main_process:
             return
+        self._terminal.on_jobs_ended()
         warnings = unobserved_warnings(read_unobserved(Path.cwd()))
         work_files.clear_jobs(Path.cwd())
-        _print_overview()
+        self._terminal.on_success()
         _warn(warnings)
 
     def fail(self) -> None:
         """The `onerror` handler: tells the user what is kept and what to do next."""
+        self._terminal.on_jobs_ended()
         if not self._sweep_lock:
             return
         # With a full disk, a job cannot write the reason into its log.
         disk_full = disk_full_reason(layout.WORK.absolute())
-        if not disk_full and layout.SUMMARY.exists() and _print_overview():
+        if not disk_full and layout.SUMMARY.exists() and print_overview(Path.cwd()):
             print(f"kernelsweep: all is measured, but not all is drawn. {layout.LOGS}/ says why.", file=sys.stderr)
         else:
             print(
@@ -186,6 +189,7 @@ class RuleInputs:
         request = Request(config_files, workflow.config_settings.config, on_a_cluster)
         at_once = workflow.resource_settings.nodes if on_a_cluster else workflow.resource_settings.cores
         sweep = plan_sweep(root, request, self._forced(), at_once or 1)
+        self._terminal.on_planned(sweep.jobs.values(), at_once or 1)
         specs = specs_of(sweep, root)
         _warn(unused_axis_warnings(sweep.config, sweep.cells))
         return _Planned(
@@ -249,22 +253,3 @@ def _exit_without_traceback() -> Iterator[None]:
 def _warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         print(f"kernelsweep: warning: {warning}{'.' * (warning[-1] not in '.?')}", file=sys.stderr, flush=True)
-
-
-def _print_overview() -> bool:
-    """Prints the summary table if it is up to date, and returns whether it was."""
-    if is_current := _is_current(layout.OVERVIEW):
-        # As bytes, since the terminal's encoding may lack the table's line character or a letter of a name.
-        sys.stdout.flush()
-        sys.stdout.buffer.write(layout.OVERVIEW.read_bytes() + b"\n")
-        sys.stdout.flush()
-    return is_current
-
-
-def _is_current(overview: Path) -> bool:
-    """Whether the summary table is up to date.
-
-    It is not after a run that stopped before the summary, as with --until.
-    """
-    parsed = layout.PARTS_IN_USE
-    return overview.exists() and parsed.exists() and overview.stat().st_mtime >= parsed.stat().st_mtime

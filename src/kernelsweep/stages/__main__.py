@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import time
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +18,9 @@ from kernelsweep.runner.hooks import HookFailed, HostHooks
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.stop_on_signal import RecentRecords, add_signal_listener, stop_with_the_sweep
 from kernelsweep.store import layout
+from kernelsweep.store.durations import note_duration
 from kernelsweep.store.jobs import Job, read_job
+from kernelsweep.store.progress import progress_of
 
 
 def main(batch: str) -> None:
@@ -39,6 +42,8 @@ def main(batch: str) -> None:
         reserve(devices_for(job.gpu) if job.gpu else [], job.gpu_count) as devices,
         clean_up_after_job(root, may_leave_servers) as temporary,
     ):
+        # Starting Python counts towards the job's duration, but waiting for a GPU does not.
+        started = time.monotonic() - time.process_time()
         workspace = Workspace(root, job, devices, temporary)
         recent_records = RecentRecords(root, job, workspace.journal, ended_jobs)
         add_signal_listener(recent_records.at_signal)
@@ -53,6 +58,7 @@ def main(batch: str) -> None:
                 workspace.skip_all(str(failure))
         with recent_records.finishing():
             workspace.finish()
+        note_duration(root, job, time.monotonic() - started, progress_of(root, batch, job.size).measured)
 
 
 def _missing_gpu_reason(job: Job, label: str | None) -> str:

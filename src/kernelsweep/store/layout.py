@@ -109,3 +109,8 @@ def figure_spec(name: str) -> Path:
 
 def table_spec(name: str) -> Path:
     return SPECS / "tables" / f"{name}.json"
+
+
+def durations_file(stage: str) -> Path:
+    """The file in which each finished job of a stage notes how long it took."""
+    return WORK / "durations" / f"{stage}.jsonl"

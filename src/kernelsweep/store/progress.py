@@ -1,4 +1,7 @@
-"""The progress of the running sweep's jobs: one character for each finished cell, in files that any host can read."""
+"""The progress of the running sweep's jobs, in files that any host can read.
+
+A job's file has a line with its start time and its counts of blocks, and then one character for each finished cell.
+"""
 
 import fcntl
 import json
@@ -15,6 +18,8 @@ from kernelsweep.store.jobs import Job
 from kernelsweep.store.locks import is_held
 
 _OK, _FAILED, _NOT_MEASURED, _FAILED_LATER = b".", b"x", b"-", b"!"
+# Of fixed width, so that it can be rewritten in place.
+_FIRST_LINE = b"%f %12d %12d\n"
 
 
 class ProgressWriter:
@@ -22,7 +27,8 @@ class ProgressWriter:
 
     def __init__(self, root: Path, batch: str) -> None:
         self._file = (root / layout.progress_file(batch)).open("wb", buffering=0)
-        self._file.write(b"%f\n" % time.time())
+        self._started = time.time()
+        self._file.write(_FIRST_LINE % (self._started, 0, 0))
         self._is_faulty: dict[str, bool] = {}
 
     def count(self, key: str, status: str | None) -> None:
@@ -37,19 +43,31 @@ class ProgressWriter:
             self._file.write(_FAILED_LATER)
         self._is_faulty[key] = is_faulty or bool(was_faulty)
 
+    def count_blocks(self, done: int, expected: int) -> None:
+        """Sets how many blocks the job has finished over all its timing groups, and how many it now expects in all."""
+        os.pwrite(self._file.fileno(), _FIRST_LINE % (self._started, done, expected), 0)
+
 
 class JobProgress(NamedTuple):
-    """How many of one job's cells are done, and since when it has been running."""
+    """How many of one job's cells and blocks are done, and since when it has been running."""
 
     stage: str
     size: int
     done: int = 0
     faulty: int = 0
     measured: int = 0
-    # When it started, and when it last finished a cell.
+    # When it started, and when it last finished a cell or a block.
     started: float | None = None
     updated: float = 0
     has_ended: bool = False
+    # Both 0 for a job that runs no blocks.
+    blocks: int = 0
+    expected_blocks: int = 0
+
+    @property
+    def seconds(self) -> float:
+        """The time that its finished cells and blocks took."""
+        return 0 if self.started is None else max(0, self.updated - self.started)
 
 
 def announce_jobs(root: Path, jobs: Iterable[Job]) -> None:
@@ -68,17 +86,19 @@ def read_progress(root: Path) -> list[JobProgress]:
         sizes = json.loads((root / layout.JOB_SIZES).read_bytes())
     except (FileNotFoundError, ValueError):
         return []
-    return [_progress_of(root, batch, size) for batch, size in sizes.items()]
+    return [progress_of(root, batch, size) for batch, size in sizes.items()]
 
 
-def _progress_of(root: Path, batch: str, size: int) -> JobProgress:
+def progress_of(root: Path, batch: str, size: int) -> JobProgress:
     path, has_ended = root / layout.progress_file(batch), (root / layout.done_file(batch)).exists()
     try:
         first_line, _, letters = path.read_bytes().partition(b"\n")
-        started, updated = float(first_line), path.stat().st_mtime
+        started, blocks, expected = map(float, first_line.split())
+        updated = path.stat().st_mtime
     except (FileNotFoundError, ValueError):
         return JobProgress(layout.stage_of(batch), size)
     measured = letters.count(_OK) + letters.count(_FAILED)
     done = size if has_ended else measured + letters.count(_NOT_MEASURED)
     faulty = letters.count(_FAILED) + letters.count(_FAILED_LATER)
-    return JobProgress(layout.stage_of(batch), size, done, faulty, measured, started, updated, has_ended)
+    block_counts = int(blocks), int(blocks if has_ended else max(blocks, expected))
+    return JobProgress(layout.stage_of(batch), size, done, faulty, measured, started, updated, has_ended, *block_counts)
