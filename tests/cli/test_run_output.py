@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+from kernelsweep.snakemake.job_errors import JobErrors
 from projects import KERNELSWEEP, eventually
 from studies import reporter_study
 
@@ -116,3 +117,11 @@ def test_a_terminal_has_one_redrawn_line_which_ctrl_c_erases(project):
     assert "check 2/4, timing 0/4 done; 1 went wrong" in left_on_screen[1]
     assert left_on_screen[2] == "kernelsweep: finished cells are kept. Run the same command to go on."
     assert eventually(lambda: not project.processes(), 30)
+
+
+def test_a_clusters_reason_is_shown_and_shortened_once_it_repeats():
+    reason = "sbatch: error: no such partition\nsbatch -p x. For further error details see the cluster/cloud log."
+    errors, error = JobErrors(), {"rule_name": "timing", "rule_msg": reason, "log": ["missing.log"], "shellcmd": "x"}
+    first, *_, fourth = [errors.describe(error) for _ in range(4)]
+    assert fourth == "kernelsweep: error: rule timing failed.\n  sbatch: error: no such partition"
+    assert first == f"{fourth}\n  sbatch -p x."

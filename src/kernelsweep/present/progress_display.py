@@ -14,7 +14,7 @@ from kernelsweep.store.progress import JobProgress, read_progress
 _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 2, 60
 _REDRAW_SECONDS, _MAX_QUIET_PAUSE_SECONDS = 0.5, 300
 # Host timings run meanwhile, so with many jobs to read the display slows down.
-_MAX_SHARE_OF_A_CORE = 0.002
+_MAX_SHARE_OF_A_CORE = 0.005
 
 
 class ProgressDisplay:

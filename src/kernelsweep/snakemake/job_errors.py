@@ -36,15 +36,15 @@ class JobErrors:
         self._count += 1
         command, logs = self._commands.pop(threading.get_ident(), None), [*map(str, error.get("log") or ())]
         ending = f" with {command['signal'] or 'exit code ' + command['code']}" if command else ""
-        details = [_CLUSTER_ADVICE.sub("", error.get("rule_msg") or "").strip()]
+        from_cluster = _CLUSTER_ADVICE.sub("", error.get("rule_msg") or "").strip()
         ends = {log: end for log in logs if (end := _end_of(log))}
         if self._count > _MAX_JOBS_WITH_LOGS:
-            details += [f"See {log}" for log in ends]
+            details = [from_cluster.partition("\n")[0], *(f"See {log}" for log in ends)]
+        elif ends or from_cluster:
+            details = [from_cluster, *(f"{log} ends:\n{textwrap.indent(end, '  ')}" for log, end in ends.items())]
         else:
-            details += [f"{log} ends:\n{textwrap.indent(end, '  ')}" for log, end in ends.items()]
-        if not ends:
             ran = (command["command"] if command else error.get("shellcmd") or "").strip()
-            details += [ran and f"Its command: {ran}", *(f"{log} is empty or missing." for log in logs)]
+            details = [ran and f"Its command: {ran}", *(f"{log} is empty or missing." for log in logs)]
         lines = [textwrap.indent(detail, "  ") for detail in details if detail]
         return "\n".join([f"kernelsweep: error: rule {error.get('rule_name')} failed{ending}.", *lines])
 
