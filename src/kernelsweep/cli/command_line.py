@@ -25,13 +25,13 @@ _FORMATS = ("ncu", "cupti-log", "matrix", "gbench", "nvbench", "test-backend-ops
 
 def run_command_line() -> None:
     parser = _parser()
-    ours, for_snakemake = _split_arguments(sys.argv[1:])
-    arguments = parser.parse_args(ours)
+    ours, passed_on = _split_arguments(sys.argv[1:])
+    arguments = parser.parse_args(ours, argparse.Namespace(passed_on=passed_on))
     if arguments.command == "rerun":
         os.environ[RERUN_VARIABLE] = json.dumps(_by_axis(arguments.selection))
     if arguments.command in ("run", "rerun"):
         with plain_exit():
-            run_snakemake(for_snakemake)
+            run_snakemake(passed_on)
     # End quietly under `| head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with plain_exit():
@@ -48,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(act=act)
         return command
 
+    about = "say which of some functions or commands is faster, without a config"
+    commands.add_parser("compare", add_help=False, help=about).set_defaults(act=_compare)
     init = add("init", _init, "start a small project that works as it is; no file is ever overwritten")
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this one")
     add("doctor", _doctor, "try the compilers, GPU, counters and tracer, and say how to fix what fails")
@@ -83,12 +85,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _split_arguments(words: list[str]) -> tuple[list[str], list[str]]:
-    """Splits the arguments into ours and Snakemake's.
+    """Splits the arguments into those for this module's parser and those that are passed on.
 
-    Snakemake gets all that follows `run`, and all that follows `rerun` except its selection.
+    Snakemake gets all that follows `run`, and all that follows `rerun` except its selection. `compare` has a parser of
+    its own, since a subcommand's cannot take options between the arms.
     """
     command, rest = words[:1], words[1:]
-    if command == ["run"]:
+    if command in (["run"], ["compare"]):
         return command, rest
     if command != ["rerun"] or {"-h", "--help"} & {*rest}:
         return words, []
@@ -112,6 +115,12 @@ def _by_axis(choices: list[tuple[str, str]]) -> dict[str, list[str]]:
     for axis, value in choices:
         selection[axis].append(value)
     return selection
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from kernelsweep.cli.compare import run_compare
+
+    sys.exit(run_compare(arguments.passed_on, _print_line))
 
 
 def _init(arguments: argparse.Namespace) -> None:

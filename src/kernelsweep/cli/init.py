@@ -8,8 +8,9 @@ import shlex
 from pathlib import Path
 
 from kernelsweep.cli.run import includes_our_workflow
+from kernelsweep.config.project_skeleton import file_in_the_way, skeleton_files
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.shipped_files import PROFILES, SCHEMA, TEMPLATE
+from kernelsweep.shipped_files import SCHEMA, TEMPLATE
 
 _CONFIG, _SNAKEFILE, _GITIGNORE = Path("config/config.yaml"), Path("Snakefile"), Path(".gitignore")
 _REQUIRED_TEXT = {_SNAKEFILE: [b"include:"], _GITIGNORE: [b"results", b".snakemake"]}
@@ -47,19 +48,16 @@ def _advice(name: Path, kept: Path, ours: bytes) -> str:
 
 def _project_files(with_example: bool) -> dict[Path, bytes]:
     study = sorted(TEMPLATE.glob("kernels/*")) if with_example else []
-    originals = {path.relative_to(TEMPLATE): path for path in (TEMPLATE / _SNAKEFILE, TEMPLATE / _CONFIG, *study)}
-    originals[Path("config", SCHEMA.name)] = SCHEMA
-    originals |= {path.relative_to(PROFILES.parent): path for path in sorted(PROFILES.glob("*/config.yaml"))}
-    return {name: path.read_bytes() for name, path in originals.items()} | {_GITIGNORE: b"/results/\n/.snakemake/\n"}
+    originals = (TEMPLATE / _SNAKEFILE, TEMPLATE / _CONFIG, *study)
+    return {path.relative_to(TEMPLATE): path.read_bytes() for path in originals} | skeleton_files()
 
 
 def _check_for_conflicts(folder: Path, files: dict[Path, bytes]) -> None:
     """Raises if an existing file is in the way. It runs before any write, so that half a project is never left."""
     remedy = "Move it, or start in a new folder: kernelsweep init DIR"
+    if obstacle := file_in_the_way(folder, files):
+        raise KernelsweepError(f"{obstacle} is a file, where a folder is needed. {remedy}.")
     for name, content in files.items():
-        for parent in (folder / name).parents:
-            if os.path.lexists(parent) and not parent.is_dir():
-                raise KernelsweepError(f"{parent} is a file, where a folder is needed. {remedy}.")
         # The new config would build it as if it were ours.
         if name.parts[0] == "kernels" and (path := folder / name).exists() and path.read_bytes() != content:
             raise KernelsweepError(f"{path} has the name of one of the example's files. {remedy}.")

@@ -1,0 +1,91 @@
+"""Runs a study's sweep in `.kernelsweep/`, as a process of its own, and one at a time."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kernelsweep.comparing.study import Study
+from kernelsweep.errors import KernelsweepError
+from kernelsweep.snakemake import RERUN_VARIABLE
+from kernelsweep.store import layout
+from kernelsweep.store.locks import try_lock
+
+PROJECT = Path(".kernelsweep")
+CONFIG = Path("config/config.yaml")
+# The project folder whose lock a process above this one holds.
+_LOCKED_VARIABLE = "KERNELSWEEP_COMPARING"
+# A terminal sends Ctrl-C to the sweep too, and a second one would cut its clean-up short.
+_SECONDS_BEFORE_FORWARDING = 1.5
+
+
+@contextmanager
+def locked_project() -> Iterator[int]:
+    """Creates the project folder, and keeps other comparisons out of it. Yields the lock's descriptor."""
+    if os.environ.get(_LOCKED_VARIABLE) == str(PROJECT.absolute()):
+        raise KernelsweepError(
+            "An arm has started a comparison of its own, which would wait for ever. "
+            'In a script, put the call under `if __name__ == "__main__":`.'
+        )
+    (PROJECT / CONFIG).parent.mkdir(parents=True, exist_ok=True)
+    with (PROJECT / "compare.lock").open("ab") as lock:
+        if not try_lock(lock.fileno()):
+            print("kernelsweep: waiting for another comparison in this folder.", file=sys.stderr, flush=True)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        (PROJECT / ".gitignore").write_text("*\n")
+        yield lock.fileno()
+
+
+def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda: None) -> None:
+    """Brings the summary up to date for this study, or raises. `meanwhile` is called while the sweep starts."""
+    (PROJECT / CONFIG).write_text(study.config_text(PROJECT), "utf-8")
+    env = {**os.environ, _LOCKED_VARIABLE: str(PROJECT.absolute()), RERUN_VARIABLE: "{}" * study.options.rerun}
+    command = [sys.executable, "-P", "-m", "kernelsweep.cli", "run", str(layout.SUMMARY)]
+    quiet = subprocess.DEVNULL
+    # The sweep shares the lock, so that it stays locked if this process is killed.
+    with (
+        _deferred_signals() as received,
+        subprocess.Popen(command, cwd=PROJECT, env=env, stdin=quiet, stdout=quiet, pass_fds=[lock]) as sweep,
+    ):
+        threading.Thread(target=_forward, args=(received, sweep), daemon=True).start()
+        meanwhile()
+    if sweep.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
+        raise KeyboardInterrupt
+    if sweep.returncode:
+        raise KernelsweepError(f"The comparison did not finish. Its logs are in {PROJECT / layout.LOGS}/.")
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collects the signals that would end this process, and acts on the first when the sweep has stopped."""
+    received: list[int] = []
+    earlier = {}
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Only the main thread can set a handler.
+        with suppress(ValueError):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                earlier[number] = signal.signal(number, lambda arrived, _: received.append(arrived))
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if received[:1] == [signal.SIGINT]:
+        raise KeyboardInterrupt
+    if received:
+        signal.raise_signal(received[0])
+
+
+def _forward(received: list[int], sweep: "subprocess.Popen[bytes]") -> None:
+    """Passes a signal on to the sweep, which does not get one that was sent to this process alone."""
+    while sweep.returncode is None and not received:
+        time.sleep(0.1)
+    if received:
+        time.sleep(_SECONDS_BEFORE_FORWARDING * (received[0] == signal.SIGINT))
+        sweep.send_signal(received[0])
