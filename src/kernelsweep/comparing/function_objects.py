@@ -43,8 +43,9 @@ def name_of(function: object) -> str:
     if not path.endswith(".py") or _is_installed(module):
         return f"{module.__name__}:{name}"
     _require_the_same_when_loaded(path, name)
-    # A file in a package needs that package for its relative imports.
-    if module.__package__ and module.__spec__ and file_of_module(module.__spec__.name):
+    # Without an __init__.py, the file's path does not tell which package its relative imports start from.
+    is_in_a_bare_package = module.__package__ and not Path(path).with_name("__init__.py").exists()
+    if is_in_a_bare_package and module.__spec__ and file_of_module(module.__spec__.name):
         return f"{module.__spec__.name}:{name}"
     return f"{os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path}:{name}"
 

@@ -147,6 +147,9 @@ def _check_axes(called: Sequence[Function], makers: Sequence[Function], options:
     """Raises for a parameter that no axis fills, and for an axis that would label one measurement with many values."""
     for maker in makers:
         for name in _without_a_value(maker.signature, options):
+            # The harness gives the inputs function a seed.
+            if name == "seed":
+                continue
             raise KernelsweepError(f"{maker} needs a value for '{name}'. Add {options.spelled_axis(name)}.")
     signatures = [each.signature for each in (*called, *makers)]
     signatures += [each.constructor for each in called if isinstance(each.definition, ast.ClassDef)]
