@@ -9,6 +9,7 @@ import in_a_browser
 import observing
 import on_gpu
 import on_host
+import python_kernels
 
 from kernelsweep.backends.nvidia.devices import visible_devices
 from kernelsweep.invalidation.find_tool_and_driver_versions import cpu_model
@@ -20,7 +21,13 @@ ON_HOST = {
     "observing": observing.observed_reads,
     "report": in_a_browser.report,
 }
-ON_GPU = {"profile": on_gpu.profiles, "trace": on_gpu.long_trace, "verdicts": on_gpu.verdicts}
+ON_GPU = {
+    "functions": python_kernels.functions,
+    "preload": python_kernels.preloading,
+    "profile": on_gpu.profiles,
+    "trace": on_gpu.long_trace,
+    "verdicts": on_gpu.verdicts,
+}
 
 
 def main() -> None:

@@ -1,30 +1,29 @@
 # yaml-language-server: $schema=../../../workflow/schemas/config.schema.json
-kernels:
-  rmsnorm:
-    run: python3 rmsnorm.py {cells}    # all cells share one ncu process
-    batch: true
-    prime: true                        # compile and tune once, outside any measured process
-    env: {TRITON_CACHE_DIR: "{cache}", TRITON_CACHE_AUTOTUNING: 1}
-    packages: [torch, triton]          # another version of either measures again
-    check: {}
-    timing: {timer: ncu}               # the sum over a call's kernels; `ignore_kernels` would leave some out
-    profile: {metrics: dram__bytes.sum}
-    trace: {categories: {elementwise: elementwise, reduction: reduce}}
+defaults:
+  inputs: rmsnorm.py:make_inputs    # gets `rows` and `width`, which its signature names
+  reference: rmsnorm.py:eager
+  profile: {metrics: dram__bytes.sum}
+  trace: {categories: {elementwise: elementwise, reduction: reduce}}
 
-quiet: {max_temperature: 70, max_wait: 120}            # let the GPU cool
+kernels:
+  eager: {call: rmsnorm.py:eager}
+  fused: {call: rmsnorm.py:fused}
 
 experiments:
   rmsnorm:
-    matrix: {kernel: rmsnorm, variant: [eager, fused], rows: [64, 4096], width: [2048, 4096, 8192, 32768]}
-    compare: {baseline: {variant: eager}}
+    matrix:
+      kernel: [eager, fused]
+      passes: {forward: {}, both: {backward: true}}
+      rows: 4096
+      width: [2048, 4096, 8192, 32768]
+    compare: {baseline: {kernel: eager}}
 
 derived:
-  bandwidth: {formula: 3 * 2 * rows * width / time_ns * 1e9, unit: B/s}   # of the bytes that must move
   traffic: dram__bytes.sum / baseline(dram__bytes.sum)
 
-labels: {bandwidth: Useful bandwidth, traffic: DRAM traffic over eager's}
+labels: {traffic: DRAM traffic over eager's, peak_memory_bytes: Peak memory}
 
 figures:
-  speedup: {kind: bar, x: width, y: speedup, hue: variant, col: rows, geomean: true}
-  bandwidth: {kind: line, x: width, y: bandwidth, hue: variant, col: rows}
-  traffic: {kind: bar, x: width, y: traffic, hue: variant, col: rows, geomean: true}
+  speedup: {kind: bar, x: width, y: speedup, hue: kernel, col: passes, geomean: true}
+  memory: {kind: line, x: width, y: peak_memory_bytes, hue: kernel, col: passes}
+  traffic: {kind: bar, x: width, y: traffic, hue: kernel, col: passes, geomean: true}

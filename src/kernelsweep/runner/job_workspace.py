@@ -101,7 +101,7 @@ class Workspace:
         self.host_cache = HostCache(root)
         self.fork_servers = ForkServers(temporary, self.environment, job.shared_servers)
         self.journal = Journal(root / layout.raw_file(job.batch))
-        self._progress = ProgressWriter(root, job.batch)
+        self._progress, self._blocks = ProgressWriter(root, job.batch), 0
         self._created_ns = max([job.not_before_ns, *(record.created_ns for record in self.journal.earlier)])
         # The status of each key that an earlier start of this job has finished. Failed ones run again.
         self.settled = {key: s for key, s in _latest_statuses(self.journal.earlier).items() if s != "failed"}
@@ -242,6 +242,11 @@ class Workspace:
     def count_as_done(self, key: str) -> None:
         """Counts a cell in the job's progress without measuring it."""
         self._progress.count(key, None)
+
+    def count_blocks(self, finished: int, left: int) -> None:
+        """Adds to the job's finished blocks, and sets how many more it expects."""
+        self._blocks += finished
+        self._progress.count_blocks(self._blocks, self._blocks + left)
 
     def finish(self) -> None:
         self.journal.finish()

@@ -119,6 +119,8 @@ class RuleInputs:
             return
         self._terminal.on_jobs_ended()
         warnings = unobserved_warnings(read_unobserved(Path.cwd()))
+        if self._sweep_lock:
+            work_files.clear_unfinished_blocks(Path.cwd(), self._planned.jobs.values())
         work_files.clear_jobs(Path.cwd())
         self._terminal.on_success()
         _warn(warnings)

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.runner.fork_servers import start_ahead
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
-from kernelsweep.store.jobs import write_job
+from kernelsweep.store.jobs import Job, write_job
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import lock_project
 from kernelsweep.store.output_freshness import are_intact, checksum_of, code_checksum
@@ -63,6 +63,13 @@ def lock_and_recover(root: Path) -> None:
 
 def clear_jobs(root: Path) -> None:
     shutil.rmtree(root / layout.JOBS, ignore_errors=True)
+
+
+def clear_unfinished_blocks(root: Path, jobs: Iterable[Job]) -> None:
+    """Removes the saved blocks once these jobs have ended, unless a comparison is still to be finished."""
+    timings = [job for job in jobs if job.timing_groups]
+    if timings and all((root / layout.done_file(job.batch)).exists() for job in timings):
+        shutil.rmtree(root / layout.UNFINISHED_BLOCKS, ignore_errors=True)
 
 
 def write_work_files(sweep: Sweep, root: Path) -> Path:

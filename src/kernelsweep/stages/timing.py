@@ -6,7 +6,7 @@ In every block each arm gets a fresh process, in a new random order.
 import math
 import random
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -53,19 +53,32 @@ class _Process(NamedTuple):
 def work(workspace: Workspace) -> None:
     workspace.fork_servers.wait_for_imports()
     unfinished = UnfinishedBlocks(workspace)
-    for timing_group in workspace.job.timing_groups:
-        blocks = BlockRunner(workspace, _not_yet_settled(workspace, timing_group), unfinished)
+    groups = deque(_not_yet_settled(workspace, group) for group in workspace.job.timing_groups)
+    blocks_later = sum(map(_fewest_blocks_of, groups))
+    workspace.count_blocks(0, blocks_later)
+    while groups:
+        blocks_later -= _fewest_blocks_of(groups[0])
+        blocks = BlockRunner(workspace, groups.popleft(), unfinished)
         blocks.warm_up()
-        for each in _in_parts(workspace, blocks, unfinished):
-            each.run()
+        parts = _in_parts(workspace, blocks, unfinished, blocks_later)
+        for number, part in enumerate(parts, 1):
+            part.run(blocks_later + sum(later.blocks_left() for later in parts[number:]))
 
 
-def _in_parts(workspace: Workspace, blocks: "BlockRunner", unfinished: UnfinishedBlocks) -> list["BlockRunner"]:
+def _fewest_blocks_of(group: TimingGroup) -> int:
+    criteria = {criterion for pair in group.comparisons for criterion in pair.criteria}
+    repeats = max((run.options["repeats"] for run in group.alone), default=0)
+    return min((min(each.max_blocks, fewest_blocks(each.alpha)) for each in criteria), default=repeats)
+
+
+def _in_parts(
+    workspace: Workspace, blocks: "BlockRunner", unfinished: UnfinishedBlocks, blocks_later: int
+) -> list["BlockRunner"]:
     """Times a large batch's first block, and divides the batch if that was slow."""
     if blocks.unfinished().size < 2 * _MIN_CELLS_PER_PART:
         return [blocks]
     started = time.monotonic()
-    blocks.run(limit=1)
+    blocks.run(blocks_later, limit=1)
     left, seconds = blocks.unfinished(), time.monotonic() - started
     parts = min(math.ceil(seconds / _MAX_BLOCK_SECONDS), left.size // _MIN_CELLS_PER_PART)
     return [BlockRunner(workspace, part, unfinished) for part in left.divided(parts)] if parts > 1 else [blocks]
@@ -102,7 +115,7 @@ class BlockRunner:
         self._decided: list[Pair] = []
         criteria = {criterion for pair in timing_group.comparisons for criterion in pair.criteria}
         self._most_blocks = max((each.max_blocks for each in criteria), default=1)
-        self._fewest_blocks = min((min(each.max_blocks, fewest_blocks(each.alpha)) for each in criteria), default=1)
+        self._fewest_blocks = _fewest_blocks_of(timing_group)
         for run in timing_group.alone:
             arms = [table[run.key] for table in (self._cells, self._baselines) if run.key in table]
             for arm in arms or [self._arm(self._cells, run)]:
@@ -124,12 +137,13 @@ class BlockRunner:
                 pass
         self._store_finished()
 
-    def run(self, limit: float = math.inf) -> None:
-        """Runs blocks until all is decided, or until `limit` more have run."""
+    def run(self, blocks_later: int, limit: float = math.inf) -> None:
+        """Runs blocks until all is decided, or until `limit` more have run. `blocks_later` is for the progress."""
         self._restore()
         end = self._block + limit
         while self._block < end and self._running():
-            self._run_blocks(at_most=end - self._block)
+            for _ in self._run_blocks(at_most=end - self._block):
+                self._workspace.count_blocks(1, self.blocks_left() + blocks_later)
 
     def _restore(self) -> None:
         if self._is_restored:
@@ -159,8 +173,8 @@ class BlockRunner:
             groups += [[table[run.key] for run in group] for group in group_by_process(runs)]
         return groups
 
-    def _run_blocks(self, at_most: float) -> None:
-        """Runs one block, or as many as fit into a wave and are likely to be needed."""
+    def _run_blocks(self, at_most: float) -> Iterator[None]:
+        """Runs one block, or as many as fit into a wave and are likely to be needed. Yields after each."""
         alone = {*self._running()} - self._in_pairs()
         usable = [pair for pair in self._decided if not pair.cell.has_failed]
         lay_out = partial(BlockLayout, self._pairs, usable, self._by_process(alone), self._order)
@@ -183,6 +197,7 @@ class BlockRunner:
                     pair.add_block(cell, baseline)
             self._block += 1
             self._store_finished()
+            yield
         self._unfinished.save(self._pairs, self._seed)
 
     def blocks_left(self) -> int:
