@@ -66,6 +66,13 @@ def test_a_failure_has_its_reason_and_log_as_plain_text():
     assert text([row("a"), failed]).endswith("b: failed\n  [red]\\x1b[2Jboom\n  Log: .kernelsweep/b.log")
 
 
+def test_a_wrong_baseline_leaves_no_speedup_and_its_remedy_names_the_option():
+    wrong = row("a", **UNTIMED, status="wrong", reason="check: list that position in `mutates`")
+    assert text([wrong, row("b", speedup=None)]).endswith(
+        "--mutates\n\nThere is no speedup, since the baseline has no time."
+    )
+
+
 def test_stored_results_are_pointed_out():
     assert "1 of 2 results are from earlier runs" in text([row("a"), row("b", measured_at=NOW.replace(year=2029))])
 

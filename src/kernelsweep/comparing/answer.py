@@ -20,6 +20,13 @@ Row = dict[str, Any]
 
 _NUMBER_COLUMNS = ("time", "speedup", "latency", "latency speedup", "peak memory")
 _CLOCKS = {"cupti": "GPU time of a call", "ncu": "Kernel time of a call under ncu", "wall": "Wall time of a process"}
+# The harness's remedies name a config's settings.
+_AS_OPTIONS = {
+    "position in `mutates`": "position in --mutates",
+    "set `mutates`": "give --mutates",
+    "name another `python`": "name another with --python",
+    "backward pass with `only`": "backward pass with --backward-only",
+}
 
 
 class _Line(NamedTuple):
@@ -41,7 +48,7 @@ def answer_text(study: Study, rows: Sequence[Row], started_at: float) -> str:
     paragraphs = [
         [*_heading(lines), *study.notes, *_age(lines, started_at)],
         _table(study, lines),
-        [*_remarks(lines)],
+        [*_remarks(sorted(lines, key=lambda line: [*study.kernels].index(line.row["kernel"])))],
         [*_conclusion(study, lines)],
     ]
     if {"profile", "trace"} & {*study.options.stages}:
@@ -130,12 +137,20 @@ def _remarks(lines: Sequence[_Line]) -> Iterator[str]:
     for (status, reason), members in grouped(lines, lambda line: (line.row["status"], line.row["reason"])).items():
         if reason:
             yield f"{_names(members)}: {status}"
-            yield from (f"  {text}" for text in reason.splitlines())
+            yield from (f"  {text}" for text in _with_options(reason).splitlines())
             yield from (f"  Log: {log}" for log in [members[0].row["log"]] if log)
 
 
+def _with_options(reason: str) -> str:
+    for setting, option in _AS_OPTIONS.items():
+        reason = reason.replace(setting, option)
+    return reason
+
+
 def _conclusion(study: Study, lines: Sequence[_Line]) -> Iterator[str]:
-    """The verdict as a sentence, if there is only one."""
+    """The verdict as a sentence if there is only one, or why there is none."""
+    if (timed := {line.row["kernel"] for line in lines if line.row["time_ns"]}) and study.baseline not in timed:
+        yield "There is no speedup, since the baseline has no time."
     if len(lines) != 2 or not (row := lines[1].row)["verdict"]:
         return
     name, baseline, margin = row["kernel"], study.baseline, f"{row['margin'] * 100:g}%"

@@ -5,7 +5,6 @@ Mistakes that the files' text makes certain are reported here, before anything s
 
 import ast
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -164,7 +163,7 @@ def _interpreter(options: Options) -> str | None:
     given = options.python or (sys.executable if options.are_keywords else None)
     if not shutil.which(program := os.path.expanduser(given or "python3")):
         raise KernelsweepError(f"There is no interpreter {program}. Name one with {options.spelled('python', 'PATH')}.")
-    return literal(shlex.quote(program)) if given else None
+    return literal(program) if given else None
 
 
 def _default_device(functions: Sequence[Function]) -> str:
