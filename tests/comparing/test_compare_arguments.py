@@ -89,13 +89,13 @@ def test_a_mistake_is_explained_in_terms_of_the_arguments(line, message):
 )
 def test_a_name_that_the_text_cannot_rule_out_is_accepted(source):
     Path("dynamic.py").write_text(source)
-    assert [*study("dynamic.py:f dynamic.py:f").kernels] == ["f", "f#2"]
+    assert [*study("dynamic.py:f dynamic.py:f").kernels] == ["f", "f #2"]
 
 
 @pytest.mark.parametrize(
     ("line", "names"),
     [
-        ("ops.py:slow ops.py:fast ops.py:fast", ["slow", "fast", "fast#2"]),
+        ("ops.py:slow ops.py:fast ops.py:fast", ["slow", "fast", "fast #2"]),
         ("ops.py:fast other/ops.py:fast", ["ops:fast", "other/ops:fast"]),
         ("19_ReLU.py candidate.py", ["19_ReLU", "candidate"]),
         ("true 'python3 ops.py:x'", ["true", "python3 ops.py:x"]),

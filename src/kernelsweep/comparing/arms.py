@@ -90,7 +90,7 @@ def arm_names(arms: Sequence[str], kind: Kind) -> list[str]:
         candidate = name
         while candidate in taken:
             counts[name] += 1
-            candidate = f"{name}#{counts[name] + 1}"
+            candidate = f"{name} #{counts[name] + 1}"
         taken.append(candidate)
     return taken
 
