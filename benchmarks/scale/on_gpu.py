@@ -89,7 +89,7 @@ def long_trace(folder: Path) -> Iterator[Finding]:
     # A dropped record would have failed the cell.
     kept = sound_rows(project, 1, "trace")[0]["trace_launches"]
 
-    env = tracing_env(tracer_library(project), folder / "traces", watches_unified_memory=True)
+    env = tracing_env(tracer_library(project), folder / "traces", is_full=True)
 
     def traced() -> Cost:
         (folder / "traces").mkdir()

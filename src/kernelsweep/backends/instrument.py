@@ -55,6 +55,9 @@ class Instrument:
     def env(self) -> dict[str, str]:
         return {}
 
+    def read_ahead(self) -> None:
+        """Does slow reading early, once the process has ended and while others are still ending."""
+
     def observe(self, finished: Finished) -> None:
         """Inspects the process once it has ended. May raise MachineFault."""
 

@@ -53,8 +53,12 @@ def _parser() -> argparse.ArgumentParser:
     init = add("init", _init, "start a small project that works as it is; no file is ever overwritten")
     init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this one")
     add("doctor", _doctor, "try the compilers, GPU, counters and tracer, and say how to fix what fails")
-    commands.add_parser("run", add_help=False, help="run the workflow here; takes Snakemake's arguments")
-    rerun = commands.add_parser("rerun", help="measure the matching cells again")
+    commands.add_parser("run", add_help=False, help="measure what is due, and print the answer")
+    rerun = commands.add_parser(
+        "rerun",
+        help="measure the matching cells again",
+        epilog="It also takes the options of `kernelsweep run`, such as -n, --cores and --verbose.",
+    )
     rerun.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="without any, every cell")
     status = add("status", _status, "counts, what would run next and why, and each failure with its log")
     status.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="without any, every cell")

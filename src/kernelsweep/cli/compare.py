@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rtol", type=float, metavar="X", help="the relative tolerance; default: from the reference's own error")
     add("--atol", type=float, metavar="X", help="the absolute tolerance")
     add("--python", metavar="PATH", help="the interpreter; default: python3")
+    add("--preload", type=_items, metavar="MODULE,MODULE", help="further slow modules to import only once, or false")
     return parser
 
 

@@ -14,7 +14,7 @@ from kernelsweep.config.placeholder_syntax import fill_command, names_in
 from kernelsweep.config.shell_scripts import Origin, UnsafeShellValue
 from kernelsweep.errors import KernelsweepError
 
-_ONLY_FOR_FUNCTIONS = ("inputs", "init", "reference", "mutates", "backward", "rtol", "atol", "python")
+_ONLY_FOR_FUNCTIONS = ("inputs", "init", "reference", "mutates", "backward", "rtol", "atol", "python", "preload")
 # After a dollar sign, the braces are the shell's.
 _BRACED_NAME = re.compile(r"(?<!\$)\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)")

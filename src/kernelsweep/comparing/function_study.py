@@ -92,6 +92,7 @@ def function_study(texts: Sequence[str], options: Options, names: Sequence[str] 
     _check_axes([*arms, reference], makers, options)
     defaults: Settings = {
         "python": _interpreter(options),
+        "preload": options.preload,
         "inputs": inputs and literal(str(inputs)),
         "init": init and literal(str(init)),
         "reference": literal(str(reference)),

@@ -33,6 +33,7 @@ class Options:
     rtol: float | None = None
     atol: float | None = None
     python: str | None = None
+    preload: Sequence[str] | bool | None = None
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     device: str | None = None
     timer: str | None = None
@@ -74,6 +75,9 @@ def check_options(options: Options) -> None:
         raise KernelsweepError(f"{options.spelled('timeout')} takes a number of seconds above 0.")
     if not all(type(position) is int and position >= 0 for position in options.mutates):
         raise KernelsweepError(f"{options.spelled('mutates')} takes positions of arguments, counted from 0.")
+    names = options.preload if isinstance(options.preload, Sequence) else ()
+    if not all(isinstance(name, str) and all(map(str.isidentifier, name.split("."))) for name in names):
+        raise KernelsweepError(f"{options.spelled('preload')} takes modules' names as `import` does, or false.")
     if options.backward not in (True, False, "only"):
         raise KernelsweepError(f'{options.spelled("backward")} takes True, False or "only".')
     for name, values in options.axes.items():

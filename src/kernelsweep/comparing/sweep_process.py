@@ -13,14 +13,14 @@ from pathlib import Path
 
 from kernelsweep.comparing.study import Study
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.snakemake import RERUN_VARIABLE
+from kernelsweep.model.stage_registry import RUN_STAGES
+from kernelsweep.runner.fork_servers import SERVERS_VARIABLE, ForkServers, shared_servers, start_ahead
+from kernelsweep.snakemake import COMPARING_VARIABLE, RERUN_VARIABLE
 from kernelsweep.store import layout
 from kernelsweep.store.locks import try_lock
 
 PROJECT = Path(".kernelsweep")
 CONFIG = Path("config/config.yaml")
-# The project folder whose lock a process above this one holds.
-_LOCKED_VARIABLE = "KERNELSWEEP_COMPARING"
 # A terminal sends Ctrl-C to the sweep too, and a second one would cut its clean-up short.
 _SECONDS_BEFORE_FORWARDING = 1.5
 
@@ -28,7 +28,7 @@ _SECONDS_BEFORE_FORWARDING = 1.5
 @contextmanager
 def locked_project() -> Iterator[int]:
     """Creates the project folder, and keeps other comparisons out of it. Yields the lock's descriptor."""
-    if os.environ.get(_LOCKED_VARIABLE) == str(PROJECT.absolute()):
+    if os.environ.get(COMPARING_VARIABLE) == str(PROJECT.absolute()):
         raise KernelsweepError(
             "An arm has started a comparison of its own, which would wait for ever. "
             'In a script, put the call under `if __name__ == "__main__":`.'
@@ -45,20 +45,32 @@ def locked_project() -> Iterator[int]:
 def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda: None) -> None:
     """Brings the summary up to date for this study, or raises. `meanwhile` is called while the sweep starts."""
     (PROJECT / CONFIG).write_text(study.config_text(PROJECT), "utf-8")
-    env = {**os.environ, _LOCKED_VARIABLE: str(PROJECT.absolute()), RERUN_VARIABLE: "{}" * study.options.rerun}
+    env = {**os.environ, COMPARING_VARIABLE: str(PROJECT.absolute()), RERUN_VARIABLE: "{}" * study.options.rerun}
     command = [sys.executable, "-P", "-m", "kernelsweep.cli", "run", str(layout.SUMMARY)]
     quiet = subprocess.DEVNULL
     # The sweep shares the lock, so that it stays locked if this process is killed.
-    with (
-        _deferred_signals() as received,
-        subprocess.Popen(command, cwd=PROJECT, env=env, stdin=quiet, stdout=quiet, pass_fds=[lock]) as sweep,
-    ):
-        threading.Thread(target=_forward, args=(received, sweep), daemon=True).start()
-        meanwhile()
+    with _deferred_signals() as received, shared_servers() as servers:
+        env[SERVERS_VARIABLE] = str(servers.folder)
+        with subprocess.Popen(command, cwd=PROJECT, env=env, stdin=quiet, stdout=quiet, pass_fds=[lock]) as sweep:
+            threading.Thread(target=_forward, args=(received, sweep), daemon=True).start()
+            _start_importing(study, servers)
+            meanwhile()
     if sweep.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
         raise KeyboardInterrupt
     if sweep.returncode:
         raise KernelsweepError(f"The comparison did not finish. Its logs are in {PROJECT / layout.LOGS}/.")
+
+
+def _start_importing(study: Study, servers: ForkServers) -> None:
+    """Plans the sweep here too, so that the libraries' imports need not wait until Snakemake has started."""
+    if any("call" in settings for settings in study.kernels.values()):
+        from kernelsweep.plan.rerun_decisions import Forced
+        from kernelsweep.plan.sweep import plan_sweep
+
+        forced = Forced(frozenset(RUN_STAGES if study.options.rerun else ()))
+        # The sweep reports any mistake.
+        with suppress(KernelsweepError, OSError):
+            start_ahead(root := Path.cwd() / PROJECT, [*plan_sweep(root, forced=forced).jobs.values()], servers)
 
 
 @contextmanager

@@ -6,14 +6,14 @@ The command is part of the keys of stored results, so its spelling must not chan
 import shlex
 
 from kernelsweep.config.models import Check, Settings
+from kernelsweep.model.builds_and_runs import CALL_PROGRAM
 
-PROGRAM = "kernelsweep.harness.functions"
 # The settings that name a function.
 FUNCTIONS = ("call", "inputs", "reference", "init")
 
 
 def call_command(settings: Settings, check: Check | None) -> str:
-    words = [settings.python, "-m", PROGRAM]
+    words = [settings.python, "-m", CALL_PROGRAM]
     for role in FUNCTIONS:
         if written := getattr(settings, role):
             source, _, name = written.rpartition(":")

@@ -48,7 +48,9 @@ def main() -> None:
     sys.stdout.flush()
     # A collection in a fork would touch, and so copy, every object of these modules.
     gc.freeze()
-    connection = _accept_and_fork(listener, problem)
+    if not (connection := _accept_and_fork(listener, problem)):
+        _remove_own_files(settings["path"])
+        os._exit(0)
     path, (stdout, stderr), *_ = socket.recv_fds(connection, 1 << 16, 2)
     with open(path, "rb") as file:
         request = json.load(file)
@@ -88,8 +90,8 @@ def _has_initialised_cuda() -> bool:
     return False
 
 
-def _accept_and_fork(listener: socket.socket, problem: str | None) -> socket.socket:
-    """Serves until stdin closes. Returns only in a fork, with the connection of the client that it is for."""
+def _accept_and_fork(listener: socket.socket, problem: str | None) -> socket.socket | None:
+    """Returns None once stdin closes, and in each fork the connection of the client that it is for."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while 0 not in select.select([listener.fileno(), 0], [], [])[0]:
         connection, _ = listener.accept()
@@ -104,7 +106,15 @@ def _accept_and_fork(listener: socket.socket, problem: str | None) -> socket.soc
                     connection.recv(1)
                     connection.send(b"%b %b" % (REFUSED, problem[:1000].encode(errors="replace")))
         connection.close()
-    os._exit(0)
+    return None
+
+
+def _remove_own_files(socket_path: str) -> None:
+    """Cleans up for an owner that was killed. The last server removes the folder."""
+    with suppress(OSError):
+        for suffix in ("", ".log", ".reads"):
+            os.unlink(socket_path + suffix)
+        os.rmdir(os.path.dirname(socket_path))
 
 
 def _fork() -> int:

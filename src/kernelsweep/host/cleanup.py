@@ -36,7 +36,7 @@ def clean_up_after_job(root: Path, may_leave_servers: bool) -> Iterator[Path]:
     `may_leave_servers` is for builds, where a compiler cache may rightly leave its server running.
     """
     global _pid_file
-    folder = new_temporary_path(root)
+    folder = Path(tempfile.gettempdir(), _prefix(root) + secrets.token_hex(4))
     watched, alive = os.pipe()
     env = os.environ | {"WATCHER": sys.executable, "WATCHER_MODULE": __name__, "WATCHED": str(folder)}
     streams = {"stdin": watched, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -50,11 +50,6 @@ def clean_up_after_job(root: Path, may_leave_servers: bool) -> Iterator[Path]:
             kill_leftover_processes()
         shutil.rmtree(folder, ignore_errors=True)
         os.write(alive, b"\n")
-
-
-def new_temporary_path(root: Path) -> Path:
-    """A path for a temporary folder, which the project's next sweep removes if it is left behind."""
-    return Path(tempfile.gettempdir(), _prefix(root) + secrets.token_hex(4))
 
 
 def record_running_pid(pid: int) -> None:

@@ -5,10 +5,11 @@
 
 import json
 import os
+import select
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -53,6 +54,9 @@ class ForkedProcess:
             os.close(descriptor)
         self._connection.close()
 
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
     @property
     def has_ended(self) -> bool:
         return self not in _running
@@ -65,8 +69,7 @@ class ForkedProcess:
     ) -> None:
         """Waits until the process ends, or until it waits for its turn. Then it is stopped, with all its threads."""
         while not self.has_ended:
-            descriptor = self._connection.fileno()
-            self._finished.timed_out = collect_output(self._output, descriptor, timeout, shows_progress, on_output)
+            self._finished.timed_out = collect_output(self._output, self.fileno(), timeout, shows_progress, on_output)
             self._finished.wall_ns = time.perf_counter_ns() - self._started_ns
             if (word := self._receive(socket.MSG_DONTWAIT)) == WAITING:
                 self._finished.timed_out = False
@@ -115,6 +118,16 @@ class ForkedProcess:
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self._pid, number)
+
+
+def in_order_of_ending(processes: Iterable[ForkedProcess], timeout: float) -> Iterator[ForkedProcess]:
+    """Waits for each process to end, and yields it."""
+    left = [*processes]
+    while left:
+        ready = [each for each in left if each.has_ended] or select.select(left, [], [], 1)[0]
+        left.remove(process := (ready or left)[0])
+        process.wait(timeout)
+        yield process
 
 
 def count_forked(at_least: int) -> int:

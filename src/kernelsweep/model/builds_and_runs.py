@@ -1,12 +1,14 @@
 """The units of work, `Build` and `Run` (one stage of one cell), and the values that describe them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kernelsweep.grouping import grouped
 from kernelsweep.model.timer_registry import TIMERS
+
+CALL_PROGRAM = "kernelsweep.harness.functions"
 
 
 class Tool(NamedTuple):
@@ -158,8 +160,6 @@ class Preload(NamedTuple):
     optional_modules: tuple[str, ...]
     # The position in the command of the first word after the interpreter and its options.
     program_at: int
-    # A call's processes can wait for their turn, and so run in waves.
-    is_for_a_call: bool
 
 
 # Not frozen, which would take five times as long to make.
@@ -209,6 +209,10 @@ class Run:
         return [self.files, *(self.build.inputs if self.build else ()), *(self.data.inputs if self.data else ())]
 
     @property
+    def is_a_call(self) -> bool:
+        return is_a_call(self.command)
+
+    @property
     def can_be_observed(self) -> bool:
         """Whether the library that observes file reads may be preloaded. It can crash ncu and the sanitizer."""
         return self.stage != "profile" and "sanitizer" not in self.options
@@ -218,6 +222,11 @@ class Run:
         """Whether the run needs kernelsweep's CUPTI tracer. A program that keeps a CUPTI log brings its own client."""
         is_gpu_time = "timer" in self.options and TIMERS[self.options["timer"]].is_gpu_time
         return (self.stage == "trace" or is_gpu_time) and "log" not in self.options
+
+
+def is_a_call(command: Sequence[str]) -> bool:
+    """Whether the command is the one that measures a `call`."""
+    return command[1:3] == ("-m", CALL_PROGRAM)
 
 
 def is_read_from_output(options: dict[str, Any]) -> bool:

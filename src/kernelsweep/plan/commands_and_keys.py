@@ -16,7 +16,7 @@ from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import FileDigests, PartialDigest, digest_value
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process
+from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process, is_a_call
 from kernelsweep.model.path_placeholders import CACHE, CELLS, DATASET, OUT, ROOT, SCRATCH
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
@@ -36,7 +36,7 @@ from kernelsweep.plan.deps.source_tree import (
     run_tools,
 )
 from kernelsweep.plan.fill_placeholders import Placeholders, placeholders_of
-from kernelsweep.plan.python_runs import call_imports, imported_packages, is_a_call, preload_of
+from kernelsweep.plan.python_runs import call_imports, imported_packages, preload_of
 from kernelsweep.plan.run_templates import CellCache, RunTemplate, key_of, priming_command
 from kernelsweep.plan.stage_options import can_share_a_process, options_of
 
@@ -155,7 +155,7 @@ class WorkPlanner:
         if is_a_call(command):
             found = package_tools([name for name in imported if name not in packages], [command], env, root, cwd)
             tools += tuple(tool._replace(imported_with=imported) for tool in found)
-        preload = preload_of(cell, stage, settings, invocation, files, imported)
+        preload = preload_of(cell, stage, invocation, refs.files, files, imported)
         limits = settings.timeout, settings.retries
         own_cache = self._cache(cell, build, invocation, files) if CACHE in text else None
         make_run = partial(

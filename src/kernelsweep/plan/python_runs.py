@@ -4,16 +4,16 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from kernelsweep.config.call_command import FUNCTIONS, PROGRAM
-from kernelsweep.config.models import RunSettings, Settings
+from kernelsweep.config.call_command import FUNCTIONS
+from kernelsweep.config.models import Settings
 from kernelsweep.errors import ConfigError
 from kernelsweep.harness.functions.loading import is_file_name
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
-from kernelsweep.model.builds_and_runs import Files, Preload, Run
+from kernelsweep.model.builds_and_runs import CALL_PROGRAM, Files, Preload, Run, is_a_call
 from kernelsweep.model.path_placeholders import ROOT
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.deps.frozen_harness_digests import is_harness_file
@@ -32,6 +32,8 @@ _SAFE_TO_PRELOAD = {
 _FOR_BACKWARD = ("torch.fx.experimental.symbolic_shapes",)
 _FOR_TORCH_COMPILE = ("torch._dynamo", "torch._inductor.compile_fx", *_SAFE_TO_PRELOAD["triton"])
 _COMPILES = re.compile(r"torch\.compile\b|torch\._(dynamo|inductor)|\.compile\(\)")
+_SETS_A_VARIABLE = re.compile(r"environ(\[.*\] *=[^=]|\.(setdefault|update))|putenv")
+_IMPORTS_A_LIBRARY = re.compile(rf"^(import|from) .*\b({'|'.join(_SAFE_TO_PRELOAD)})\b", re.MULTILINE)
 _HARMLESS_OPTION = re.compile(r"-[uBOsqb]+|-[WX].+")
 _CANNOT_FORK = (
     "only a command such as `python3 bench.py` or `python3 -m bench` can be forked, with no prefix, no shell, and none "
@@ -39,13 +41,9 @@ _CANNOT_FORK = (
 )
 
 
-def is_a_call(command: Sequence[str]) -> bool:
-    return command[1:3] == ("-m", PROGRAM)
-
-
 def call_imports(cell: Cell, fill: Placeholders, root: str, cwd: str) -> frozenset[Import]:
     """The modules that a call's settings name, with its program. Raises ConfigError if a file is missing."""
-    settings, imports = cell.settings.common, {Import(f"{PROGRAM}.__main__")}
+    settings, imports = cell.settings.common, {Import(f"{CALL_PROGRAM}.__main__")}
     folder = cwd.replace(ROOT, root)
     for role in (role for role in FUNCTIONS if getattr(settings, role)):
         source = fill.text(getattr(settings, role), role).rpartition(":")[0]
@@ -68,9 +66,13 @@ def imported_packages(files: Files, imports: Iterable[Import]) -> tuple[str, ...
 
 
 def preload_of(
-    cell: Cell, stage: str, settings: RunSettings, invocation: Invocation, files: Files, packages: Sequence[str]
+    cell: Cell, stage: str, invocation: Invocation, named: Container[str], files: Files, packages: Sequence[str]
 ) -> Preload | None:
-    """What to import in the parent of the run's processes, or None if they are not forked."""
+    """What to import in the parent of the run's processes, or None if they are not forked.
+
+    `named` is the files that the command names, and `files` all that its key covers.
+    """
+    settings = cell.settings.of(stage)
     prefix, command, _, _ = invocation
     is_for_a_call = is_a_call(command)
     if settings.preload is False or not (settings.preload or is_for_a_call):
@@ -81,19 +83,19 @@ def preload_of(
             raise ConfigError(("kernels", cell.kernel, "preload"), _CANNOT_FORK)
         return None
     optional: set[str] = set()
-    if is_for_a_call or settings.preload is True:
+    if (is_for_a_call or settings.preload is True) and not _sets_variables_first(named, files):
         optional.update(*(_SAFE_TO_PRELOAD.get(name, ()) for name in packages))
         optional.update(_FOR_BACKWARD if is_for_a_call and cell.settings.common.backward else ())
         optional.update(_FOR_TORCH_COMPILE if "torch" in packages and _uses_torch_compile(files) else ())
     listed = tuple(settings.preload) if isinstance(settings.preload, list) else ()
-    return Preload(listed, tuple(sorted(optional)), program_at, is_for_a_call)
+    return Preload(listed, tuple(sorted(optional)), program_at)
 
 
 def share_fork_servers(runs: Iterable[Run]) -> None:
     """Makes all calls of one interpreter and environment preload the same modules, so that they share one parent."""
     alike: dict[object, list[Run]] = defaultdict(list)
     for run in runs:
-        if run.preload and run.preload.is_for_a_call:
+        if run.preload and run.preload.optional_modules and run.is_a_call:
             alike[run.command[0], *run.env.items()].append(run)
     for group in alike.values():
         distinct = {run.preload for run in group if run.preload}
@@ -127,6 +129,14 @@ def _after_the_options(command: Sequence[str]) -> int:
 
 def _own_modules(files: Files) -> list[str]:
     return [path for path in files.digests if path.endswith(".py") and not is_harness_file(path)]
+
+
+def _sets_variables_first(named: Container[str], files: Files) -> bool:
+    """Whether a file sets an environment variable before it imports a library, which may read it on import."""
+    texts = (_text_of(path, files.digests[path]) for path in _own_modules(files) if path in named)
+    return any(
+        (change := _SETS_A_VARIABLE.search(text)) and _IMPORTS_A_LIBRARY.search(text, change.end()) for text in texts
+    )
 
 
 def _uses_torch_compile(files: Files) -> bool:

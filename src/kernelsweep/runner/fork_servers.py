@@ -8,11 +8,11 @@ in a timed process.
 import atexit
 import json
 import os
-import shutil
 import subprocess
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,9 @@ from kernelsweep.model.builds_and_runs import Run, covers_the_process
 from kernelsweep.model.path_placeholders import CELLS, ROOT, SCRATCH, fill_marks
 from kernelsweep.readers.text import output_text
 from kernelsweep.store.jobs import Job
+
+# Names the folder of the servers that the process which starts a sweep has started for it.
+SERVERS_VARIABLE = "KERNELSWEEP_FORK_SERVERS"
 
 # Each takes as much memory as its modules do: about 0.5 GB for PyTorch.
 _MOST_SHARED, _MOST_IN_A_JOB = 4, 16
@@ -50,7 +53,7 @@ class ServerSettings(NamedTuple):
         """The settings, with marks for their paths. What differs from process to process is set only after the fork."""
         assert run.preload
         env = tuple((name, value) for name, value in run.env.items() if SCRATCH not in value and CELLS not in value)
-        if run.preload.is_for_a_call:
+        if run.is_a_call:
             # Inductor's pool of compilers would import PyTorch again in every process.
             env = (("TORCHINDUCTOR_COMPILE_THREADS", os.environ.get("TORCHINDUCTOR_COMPILE_THREADS", "1")), *env)
         interpreter, script = run.command[: run.preload.program_at], run.command[run.preload.program_at]
@@ -70,7 +73,7 @@ class ForkServers:
     """The servers that this process has started in a folder of its own, and those that its sweep shares."""
 
     def __init__(self, folder: Path, environment: Mapping[str, str], shared: str | None = None) -> None:
-        self._folder, self._shared = folder, shared
+        self.folder, self._shared = folder, shared
         # The job's mark would get a server killed along with a program that runs out of time.
         self._environment = {name: value for name, value in environment.items() if name != cleanup.JOB_ENV}
         self._started: dict[str, subprocess.Popen[bytes]] = {}
@@ -78,7 +81,7 @@ class ForkServers:
     def server_for(self, settings: ServerSettings, is_observed: bool) -> Path:
         """The socket of a server that has done its imports. Raises UnusableOutput if it cannot start."""
         name = digest_value([settings, is_observed])
-        for folder in filter(None, (self._shared, str(self._folder))):
+        for folder in filter(None, (self._shared, str(self.folder))):
             if is_serving(Path(folder, name), _IMPORT_TIMEOUT_SECONDS):
                 return Path(folder, name)
         if not is_serving(path := self.start(settings, is_observed), _IMPORT_TIMEOUT_SECONDS):
@@ -87,16 +90,16 @@ class ForkServers:
         return path
 
     def start(self, settings: ServerSettings, is_observed: bool) -> Path:
-        path = self._folder / digest_value([settings, is_observed])
+        path = self.folder / digest_value([settings, is_observed])
         for name in [path.name] if path.name in self._started else [*self._started][: 1 - _MOST_IN_A_JOB]:
             self._stop(name)
         env = {**self._environment, "PWD": settings.cwd, **dict(settings.env)}
         if is_observed:
-            (log := path.with_suffix(".reads")).write_bytes(b"")
-            env |= observer.observing_env(env, log, self._folder)
+            env |= observer.observing_env(env, path.with_suffix(".reads"), self.folder)
         import_path = os.path.realpath(os.path.join(settings.cwd, settings.script_folder))
-        told = json.dumps({"import_path": import_path, **settings._asdict(), "env": None})
+        told = json.dumps({"import_path": import_path, "path": str(path), **settings._asdict(), "env": None})
         with listen(path) as listener, path.with_suffix(".log").open("wb") as output:
+            path.with_suffix(".reads").write_bytes(b"")
             try:
                 self._started[path.name] = process = subprocess.Popen(
                     [*settings.interpreter, FORK_SERVER_SOURCE, str(listener.fileno()), told],
@@ -128,11 +131,25 @@ class ForkServers:
         # Its supervisors are left to clean up after their programs.
         with self._started.pop(name) as process:
             process.kill()
-        (self._folder / name).unlink(missing_ok=True)
+        (self.folder / name).unlink(missing_ok=True)
 
 
-def start_ahead(root: Path, jobs: Sequence[Job]) -> None:
-    """Starts the servers that this host's jobs will use most, and tells the jobs. They end with this process."""
+@contextmanager
+def shared_servers() -> Iterator[ForkServers]:
+    """The servers for a sweep's jobs on this host, which end with the `with` block."""
+    with tempfile.TemporaryDirectory(prefix="kernelsweep-servers-", ignore_cleanup_errors=True) as folder:
+        servers = ForkServers(Path(folder), with_nvcc(os.environ))
+        try:
+            yield servers
+        finally:
+            servers.stop()
+
+
+def start_ahead(root: Path, jobs: Sequence[Job], servers: ForkServers | None = None) -> None:
+    """Starts the servers that this host's jobs will use most, and tells the jobs.
+
+    Without `servers`, they end with this process. Any that the process above it has started already are used.
+    """
     local = [job for job in jobs if not job.is_remote]
     uses = Counter(
         (ServerSettings.of(run), is_observed)
@@ -143,16 +160,18 @@ def start_ahead(root: Path, jobs: Sequence[Job]) -> None:
     )
     if not uses:
         return
-    (folder := cleanup.new_temporary_path(root)).mkdir(mode=0o700)
-    servers = ForkServers(folder, with_nvcc(os.environ))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    atexit.register(servers.stop)
+    if not servers:
+        atexit.register((stack := ExitStack()).close)
+        if inherited := os.environ.pop(SERVERS_VARIABLE, None):
+            stack.callback((servers := ForkServers(Path(inherited), with_nvcc(os.environ))).stop)
+        else:
+            servers = stack.enter_context(shared_servers())
     for (settings, is_observed), _ in uses.most_common(_MOST_SHARED):
-        # A KeyError is for a path that only the job knows. The job also reports any other problem.
-        with suppress(KeyError, UnusableOutput, observer.Unobservable):
+        # Only the job may know a path, or the server may be there already. The job reports any other problem.
+        with suppress(KeyError, OSError, UnusableOutput, observer.Unobservable):
             servers.start(settings.filled({ROOT: str(root)}), is_observed)
     for job in local:
-        job.shared_servers = str(folder)
+        job.shared_servers = str(servers.folder)
 
 
 def can_fork_together(runs: Iterable[Run]) -> bool:

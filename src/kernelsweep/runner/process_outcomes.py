@@ -56,8 +56,15 @@ def interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -
                 attempt.outcomes[run] = _measured(run, finished, report, instrument)
         elif len(runs) == 1:
             silent = with_error_line("the program printed no result line for this cell", finished)
-            attempt.outcomes[run] = problem or Outcome("failed", silent)
+            attempt.outcomes[run] = _without_exit_code(problem, run) or Outcome("failed", silent)
     return attempt
+
+
+def _without_exit_code(problem: Outcome | None, run: Run) -> Outcome | None:
+    """For a `call`, the error alone. The user wrote no program, and so its exit code says nothing."""
+    if problem and problem.reason and run.is_a_call:
+        return replace(problem, reason=problem.reason.removeprefix("exited with code 1: error: "))
+    return problem
 
 
 def _reported_failure(report: Report) -> Outcome:

@@ -73,7 +73,7 @@ class Launch:
 
     def _set_up(self) -> None:
         workspace, runs, first = self._workspace, self._runs, self._runs[0]
-        self._instrument = instrument = self._make_instrument(runs, self._folder)
+        self.instrument = instrument = self._make_instrument(runs, self._folder)
         self.shows_progress = _BatchProgress(runs, instrument.repeats_the_program) if len(runs) > 1 else None
         self._cache = workspace.cache_of(first)
         paths = self._paths()
@@ -104,7 +104,7 @@ class Launch:
 
     def _paths(self) -> dict[str, str]:
         paths = self._workspace.paths(self._runs[0].build, self._runs[0].data)
-        paths[path_placeholders.SCRATCH] = str(self._instrument.scratch)
+        paths[path_placeholders.SCRATCH] = str(self.instrument.scratch)
         paths[path_placeholders.CELLS] = str(self._folder / "cells.jsonl")
         return paths | ({path_placeholders.CACHE: str(self._cache.folder)} if self._cache else {})
 
@@ -142,9 +142,9 @@ class Launch:
         if self._starts and self._starts.exists() and self._starts.stat().st_size > 1:
             raise UnusableOutput(_SEVERAL_STARTS.format(Path(self._launcher[0]).name))
         try:
-            self._instrument.observe(finished)
+            self.instrument.observe(finished)
         except MachineFault as found:
-            self._workspace.host_cache.note(str(found), "fault", self._instrument.fault_key)
+            self._workspace.host_cache.note(str(found), "fault", self.instrument.fault_key)
             raise
         return self._interpret(finished, readings)
 
@@ -157,12 +157,12 @@ class Launch:
                 cache.note(reads.files)
 
     def _interpret(self, finished: Finished, readings: dict[str, Any]) -> Attempt:
-        attempt, first = interpret(self._runs, finished, self._instrument), self._runs[0]
+        attempt, first = interpret(self._runs, finished, self.instrument), self._runs[0]
         shown = shlex.join(map(path_placeholders.show_marks, (*first.prefix, *first.command)))
         for outcome in attempt.outcomes.values():
             outcome.evidence |= {"command": shown, **readings}
             if outcome.status != "ok":
-                outcome.log = describe(shlex.join(self._words), finished) + self._instrument.log()
+                outcome.log = describe(shlex.join(self._words), finished) + self.instrument.log()
         return attempt
 
 

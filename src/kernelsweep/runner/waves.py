@@ -8,7 +8,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import psutil
@@ -18,7 +18,7 @@ from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.gpu_state_and_throttling import free_memory
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault
-from kernelsweep.host.forked_process import ForkedProcess
+from kernelsweep.host.forked_process import ForkedProcess, in_order_of_ending
 from kernelsweep.host.process import Finished, describe_exit
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.runner.job_workspace import Workspace
@@ -28,6 +28,7 @@ from kernelsweep.runner.wait_for_quiet_gpu import monitor_gpu
 
 # Much of preparing is waiting for the driver, so there can be more processes than cores.
 _PROCESSES_PER_CORE, _MOST_PROCESSES = 2, 32
+_FIRST_SIZE = 4
 _SHARE_OF_FREE_MEMORY = 0.7
 _POLL_SECONDS = 0.05
 # cuBLAS and cuDNN report a handle that they could not allocate as not initialised.
@@ -41,7 +42,14 @@ class Waves:
         self._workspace, self.make_instrument = workspace, make_instrument
         self._largest = min(_MOST_PROCESSES, _PROCESSES_PER_CORE * len(os.sched_getaffinity(0)))
         # Small until it is known how much memory a process takes.
-        self.size = 2
+        self.size = min(_FIRST_SIZE, self._largest)
+
+    def recall_size(self, runs: Iterable[Run]) -> bool:
+        """Takes the size that an earlier stage of this sweep found for these programs. Returns whether there is one."""
+        sizes = [self._workspace.host_cache.lookup("wave size", each) for each in {run.command for run in runs}]
+        if is_known := bool(sizes) and all(sizes):
+            self.size = min(int(size or 1) for size in sizes)
+        return is_known
 
     def attempts(self, processes: Sequence[Sequence[Run]]) -> Iterator[Attempt | None]:
         """Yields each process's results, in order. None is for one that has not run, and must run by itself."""
@@ -60,6 +68,8 @@ class Waves:
                 launches = [stack.enter_context(self._launch(runs)) for runs in members.values()]
                 with monitor_gpu(self._workspace, first) as readings, self._sizing(first, len(launches)):
                     forks = [stack.enter_context(launch.fork(takes_turns=True)) for launch in launches]
+                    # The tools are asked for their versions now, while there is nothing else to do.
+                    self._workspace.versions_of(first)
                     is_prepared = _take_turns(launches, forks)
                 endings = [fork.finished() for fork in forks]
                 attempts = [each.finish(ending, readings) for each, ending in zip(launches, endings, strict=True)]
@@ -69,6 +79,8 @@ class Waves:
             self.size = self._largest = len(members) // 2
             wrong = [any(outcome.status == "wrong" for outcome in each.outcomes.values()) for each in attempts]
             return {number: each for number, each, is_wrong in zip(members, attempts, wrong, strict=True) if is_wrong}
+        for command in {runs[0].command for runs in members.values()}:
+            self._workspace.host_cache.note(str(self.size), "wave size", command)
         # By itself, it has all the cores, and the whole time limit for each cell.
         is_late = [ending.timed_out and not is_ready for ending, is_ready in zip(endings, is_prepared, strict=True)]
         return {number: None if late else each for number, each, late in zip(members, attempts, is_late, strict=True)}
@@ -100,7 +112,7 @@ class Waves:
 def can_take_turns(runs: Sequence[Run]) -> bool:
     """Whether the runs' process can be one of a wave. Nothing is forked under ncu or the sanitizer."""
     first = runs[0]
-    return bool(first.preload and first.preload.is_for_a_call and first.can_be_observed)
+    return bool(first.preload and first.is_a_call and first.can_be_observed)
 
 
 def _take_turns(launches: Sequence[Launch], forks: Sequence[ForkedProcess]) -> list[bool]:
@@ -114,8 +126,8 @@ def _take_turns(launches: Sequence[Launch], forks: Sequence[ForkedProcess]) -> l
         fork.wait(launch.timeout, launch.shows_progress)
     for fork in forks:
         fork.resume()
-    for launch, fork in members:
-        fork.wait(launch.timeout)
+    for fork in in_order_of_ending(forks, max(launch.timeout for launch in launches)):
+        launches[forks.index(fork)].instrument.read_ahead()
     return is_prepared
 
 

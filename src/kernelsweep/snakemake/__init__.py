@@ -2,3 +2,5 @@
 
 # How `kernelsweep rerun` tells the workflow which cells to measure again.
 RERUN_VARIABLE = "KERNELSWEEP_RERUN"
+# The project folder of the `kernelsweep compare` that has started this sweep, and holds that folder's lock.
+COMPARING_VARIABLE = "KERNELSWEEP_COMPARING"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsweep.present.progress_display import ProgressDisplay, print_progress
+from kernelsweep.snakemake import COMPARING_VARIABLE
 from kernelsweep.snakemake.dry_run_summary import dry_run_summary
 from kernelsweep.snakemake.messages import MessageFilter
 from kernelsweep.store import layout
@@ -151,7 +152,8 @@ def _is_newer(output: Path, source: Path) -> bool:
 
 def _as_shown(path: Path | str) -> str:
     """The path from the current folder if it lies below it. By now, Snakemake has returned from any --directory."""
-    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+    here = Path.cwd().parent if COMPARING_VARIABLE in os.environ else Path.cwd()
+    return os.path.relpath(path, here) if Path(path).is_relative_to(here) else str(path)
 
 
 def _print_lines(lines: Iterable[str]) -> None:

@@ -35,8 +35,11 @@ class UnfinishedBlocks:
         self._saved: dict[Pair, int] = {}
         self._next_saving = 0.0
 
+    def has_blocks_of(self, pairs: Iterable[Pair]) -> bool:
+        return any(pair.comparison.key in self._earlier for pair in pairs)
+
     def restore(self, pair: Pair, seed: int) -> None:
-        """Adds the pair's valid blocks from earlier jobs. Its arms must have warmed up, to show what they read."""
+        """Adds the pair's valid blocks from earlier jobs."""
         blocks: list[tuple[Process, Process]] = []
         if records := self._earlier.get(pair.comparison.key):
             is_valid = self._validity(pair.comparison)

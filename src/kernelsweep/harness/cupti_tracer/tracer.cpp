@@ -2,7 +2,7 @@
 //
 // Each process writes one file into KERNELSWEEP_TRACE_FOLDER. It has the lines of records.hpp, and these:
 //   profiler  time start|stop
-//   unified                     Migrations and faults are recorded. KERNELSWEEP_TRACE_UNIFIED asks for them.
+//   unified                     Migrations and faults are recorded. KERNELSWEEP_TRACE_FULL asks for them.
 //   dropped   count
 //   client                      The program imports what a CUPTI client needs.
 //   displaced                   Another client has taken our place.
@@ -119,7 +119,7 @@ void CUPTIAPI on_event(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, 
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
     note_device_launches(static_cast<const CUpti_ResourceData*>(data));
   } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-    if (!trace->has_context.exchange(true) && getenv("KERNELSWEEP_TRACE_UNIFIED")) watch_unified_memory();
+    if (!trace->has_context.exchange(true) && getenv("KERNELSWEEP_TRACE_FULL")) watch_unified_memory();
   } else if (static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_ENTER) {
     write_now("profiler\t" + now() + (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart ? "\tstart" : "\tstop"));
   }
@@ -154,6 +154,13 @@ void enable_records() {
 #if CUPTI_API_VERSION >= 130000
   // The runtime looks a name up before each launch, which would be a third of all records.
   report(cuptiActivityEnableDriverApi(CUPTI_DRIVER_TRACE_CBID_cuKernelGetName, 0), "leaving out name lookups");
+  if (getenv("KERNELSWEEP_TRACE_FULL")) return;
+  // Only a full trace shows API calls. These launch nothing, and are nine in ten of PyTorch's records.
+  for (auto id : {CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020})
+    report(cuptiActivityEnableRuntimeApi(id, 0), "leaving out queries");
+  for (auto id : {CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState, CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+                  CUPTI_DRIVER_TRACE_CBID_cuPointerGetAttribute})
+    report(cuptiActivityEnableDriverApi(id, 0), "leaving out queries");
 #endif
 }
 

@@ -5,7 +5,6 @@ import sys
 import tracemalloc
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +12,7 @@ from kernelsweep.harness.functions.loading import CannotMeasure
 from kernelsweep.harness.python.arrays import Array, CuPy, NumPy, Torch
 
 # Freeing less is not worth the time that it takes to allocate it again.
-_WORTH_FREEING_BYTES = 512 << 20
+_WORTH_FREEING_BYTES = 1 << 30
 
 
 class NumPyLibrary(NumPy):
@@ -135,6 +134,7 @@ class TorchLibrary(Torch, NumPyLibrary):
 
 
 _LIBRARIES = {"torch": TorchLibrary, "cupy": CuPyLibrary, "numpy": NumPyLibrary}
+_in_use: dict[str, NumPyLibrary] = {}
 
 
 def library_for(values: Iterable[Any], on_gpu: bool) -> NumPyLibrary:
@@ -153,9 +153,15 @@ def library_for(values: Iterable[Any], on_gpu: bool) -> NumPyLibrary:
     raise CannotMeasure(f"{sys.executable} has neither NumPy nor PyTorch. Install one, or name another `python`")
 
 
-@cache
 def _library(name: str, on_gpu: bool) -> NumPyLibrary:
-    return _LIBRARIES[name](import_module(name), on_gpu)
+    if name not in _in_use:
+        _in_use[name] = _LIBRARIES[name](import_module(name), on_gpu)
+    return _in_use[name]
+
+
+def free_cached_memory() -> None:
+    for library in _in_use.values():
+        library.free_cached_memory()
 
 
 def seed_generators(seed: int, on_gpu: bool, library: NumPyLibrary | None = None) -> None:

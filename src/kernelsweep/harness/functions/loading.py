@@ -44,7 +44,7 @@ def blaming(culprit: str) -> Iterator[None]:
 def load(source: str, name: str) -> Function:
     """The function or class of that name in a file or a module."""
     with blaming(f"importing {source}"):
-        module = _load_file(os.path.abspath(source)) if is_file_name(source) else import_module(source)
+        module = _load_file(os.path.abspath(source)) if is_file_name(source) else _load_module(source)
     try:
         found: Function = reduce(getattr, name.split("."), module)  # type: ignore[assignment]
     except AttributeError:
@@ -82,6 +82,15 @@ def _parameters(function: Function) -> list[inspect.Parameter]:
     with suppress(TypeError, ValueError):
         return [*inspect.signature(function).parameters.values()]
     return []
+
+
+@cache
+def _load_module(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except StopLoading:
+        # Python has dropped what the module had defined.
+        return _load_file(getattr(find_spec(name), "origin", ""))
 
 
 @cache

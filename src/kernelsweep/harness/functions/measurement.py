@@ -13,8 +13,10 @@ from kernelsweep.harness.functions.reference_check import ReferenceCheck
 from kernelsweep.harness.functions.turns import alone_while_tuning
 from kernelsweep.harness.python.timed_calls import Report, TimedCalls, Wrong, WrongValues
 
-# A slow function gets fewer calls, so that a process's timed calls take about this long.
-_SECONDS_OF_CALLS = 0.3
+# Drawing a call's inputs takes longer than most calls, and processes differ more than their calls do.
+_CALLS = 10
+# A slow function gets fewer, so that a process's timed calls take about this long.
+_SECONDS_OF_CALLS = 0.2
 _FEWEST_CALLS = 4
 
 
@@ -38,6 +40,7 @@ class FunctionMeasurement(TimedCalls):
         self._probed_layouts: object = None
         # The arguments of the call that was prepared last.
         self._given: list[Any] = []
+        self._peak_bytes: int | None = None
         self.first_fault: Report | None = None
         if isinstance(self.library, TorchLibrary):
             _configure_torch(self.library.module)
@@ -49,6 +52,8 @@ class FunctionMeasurement(TimedCalls):
                 self._prepare()
                 self.library.flush_l2()
                 self._call_once()
+                if self._stage == "timing":
+                    self._peak_bytes = self._peak_memory()
         except Wrong as fault:
             # A reference with a state of its own is in step only in the check.
             if self._stage == "check" or not isinstance(fault, WrongValues) or self._is_reference_repeatable():
@@ -85,22 +90,20 @@ class FunctionMeasurement(TimedCalls):
         return {}
 
     def _run_measurement(self) -> Report:
-        self._untimed_call()
         started = monotonic()
-        peak = self._peak_memory()
-        fitting = max(_FEWEST_CALLS, int(_SECONDS_OF_CALLS / (monotonic() - started)))
-        settings = self._settings
-        calls = settings.calls if "harness_calls" in self._params else min(settings.calls, fitting)
-        # Two have been made. One more is kept, since it also turns on the settling after each comparison.
-        self._settings = settings._replace(calls=calls, warm_ups=max(1, settings.warm_ups - 2))
+        self._untimed_call()
+        if "harness_calls" not in self._params:
+            fitting = max(_FEWEST_CALLS, int(_SECONDS_OF_CALLS / (monotonic() - started)))
+            self._settings = self._settings._replace(calls=min(self._settings.calls, _CALLS, fitting))
         try:
-            report = self._measure()
+            # `compile` has made two of them.
+            report = self._measure(warm_ups_made=3)
         except WrongValues:
             if self._is_reference_repeatable():
                 raise
             self._settings = self._settings._replace(checked_calls=0)
             report = self._measure() | {"unrepeatable_reference": True}
-        return report if peak is None else report | {"peak_memory_bytes": peak}
+        return report if self._peak_bytes is None else report | {"peak_memory_bytes": self._peak_bytes}
 
     def _peak_memory(self) -> int | None:
         """Makes an untimed call, and returns the most memory that it allocated, in both of its passes."""
@@ -177,7 +180,6 @@ class FunctionMeasurement(TimedCalls):
     def _release(self) -> None:
         self._launch, self._given = list, []
         self._arguments.release()
-        self.library.free_cached_memory()
 
 
 def _configure_torch(torch: Any) -> None:

@@ -116,15 +116,20 @@ class OutputComparer:
 
     def _shares(self, got: Array, expected: Array, tolerance: Tolerance) -> Iterator[tuple[slice, Array]]:
         """Each value's error as a share of what it is allowed. It is infinite for NaN."""
-        module = self._module
-        for part in self._library.chunks(len(expected)):
-            found, wanted = self._wide(got[part]), self._wide(expected[part])
+        module, library = self._module, self._library
+        is_narrow = all(
+            library.kind_of(each.dtype) == "f" and library.size_of(each.dtype) < 4 for each in (got, expected)
+        )
+        for part in library.chunks(len(expected)):
+            found, wanted = (self._wide(each[part], is_narrow) for each in (got, expected))
             # float64 cannot tell large integers apart.
             is_equal = found == wanted if self.is_rounded(got.dtype) else got[part] == expected[part]
             shares = abs(found - wanted) / (abs(wanted) * tolerance.rtol + tolerance.atol)
             yield part, module.where(is_equal, 0, module.where(module.isnan(shares), math.inf, shares))
 
-    def _wide(self, values: Array) -> Array:
+    def _wide(self, values: Array, is_narrow: bool = False) -> Array:
+        if is_narrow:
+            return self._library.cast(values, self._module.float32)
         is_complex = self._library.kind_of(values.dtype) == "c"
         return self._library.cast(values, self._module.complex128 if is_complex else self._module.float64)
 

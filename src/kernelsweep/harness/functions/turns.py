@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from kernelsweep.harness.fork_server import TURN_VARIABLE, WAITING
+from kernelsweep.harness.functions.libraries import free_cached_memory
 
 
 def is_in_a_wave() -> bool:
@@ -49,6 +50,7 @@ def alone_while_tuning() -> Iterator[None]:
 
 def _wait() -> None:
     if is_in_a_wave():
+        free_cached_memory()
         connection = int(os.environ[TURN_VARIABLE])
         os.write(connection, WAITING)
         os.read(connection, 1)

@@ -93,14 +93,14 @@ class TimedCalls(ABC):
     def _before_compared_call(self) -> None:
         return
 
-    def _measure(self) -> Report:
+    def _measure(self, warm_ups_made: int = 0) -> Report:
         settings, is_timing = self._settings, self._stage == "timing"
         self._arrays.synchronize()
         pause_tracer = tracer_switch() if is_timing and self._arrays.on_gpu else None
         # The tracer slows every launch on the host, so latency needs calls of its own. Its wider margin needs fewer.
         untraced_calls = (settings.calls + 1) // 2 if pause_tracer else 0
         self._choose_calls_to_compare(untraced_calls, settings.calls)
-        for _ in range(settings.warm_ups):
+        for _ in range(settings.warm_ups - warm_ups_made):
             self._untimed_call()
         if pause_tracer:
             pause_tracer(True)

@@ -4,6 +4,7 @@ The activity comes from the injected tracer, or from the log of a program that i
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,11 @@ class Tracer(Instrument):
 
     def env(self) -> dict[str, str]:
         return tracing_env(self._library, self.folder, self._is_full) if self._library else {}
+
+    def read_ahead(self) -> None:
+        # A fault is raised again for each cell.
+        with suppress(UnusableOutput):
+            _ = self._library and self.timelines
 
     def observe(self, finished: Finished) -> None:
         self._finished = finished

@@ -47,7 +47,7 @@ def compile_command(cupti: Cupti, source: str, out: str) -> tuple[str, ...]:
     return ("c++", "-std=c++17", "-O2", "-shared", "-fPIC", *includes, source, "-o", out, *linking)
 
 
-def tracing_env(library: Path, folder: Path, watches_unified_memory: bool) -> dict[str, str]:
+def tracing_env(library: Path, folder: Path, is_full: bool) -> dict[str, str]:
     """The environment variables that make a program load the tracer and write its trace to `folder`."""
     # NVTX goes through our library too. A program that brings its own libcupti, as PyTorch does,
     # would otherwise send its ranges to a second copy that nobody reads.
@@ -55,7 +55,7 @@ def tracing_env(library: Path, folder: Path, watches_unified_memory: bool) -> di
         "CUDA_INJECTION64_PATH": str(library),
         "NVTX_INJECTION64_PATH": str(library),
         "KERNELSWEEP_TRACE_FOLDER": str(folder),
-        **({"KERNELSWEEP_TRACE_UNIFIED": "1"} if watches_unified_memory else {}),
+        **({"KERNELSWEEP_TRACE_FULL": "1"} if is_full else {}),
     }
 
 
