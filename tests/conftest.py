@@ -1,4 +1,6 @@
+import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -13,6 +15,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU and ncu")
     if (needs_gpu or item.get_closest_marker("nvcc")) and not (shutil.which("nvcc") and find_cupti()):
         pytest.skip("needs nvcc and CUPTI")
+    if item.get_closest_marker("torch") and not (find_spec("torch") or os.environ.get("KERNELSWEEP_NEEDS_TORCH")):
+        pytest.skip("needs PyTorch")
 
 
 @pytest.fixture

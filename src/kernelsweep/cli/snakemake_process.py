@@ -3,9 +3,11 @@
 Snakemake itself prints a traceback at Ctrl-C until it has begun to start jobs.
 """
 
+import gc
 import runpy
 import signal
 import sys
+import threading
 
 from kernelsweep.cli.interrupts import install_ctrl_c_handler
 from kernelsweep.errors import plain_exit
@@ -27,6 +29,13 @@ def _run_snakemake() -> None:
             with plain_exit():
                 messages.listener.on_exit(has_succeeded=not ending.code)
         raise
+    finally:
+        # Python would wait up to a second for the timer that wakes Snakemake's scheduler.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
+                thread.cancel()
+        # Collecting the objects of all its modules takes a tenth of a second more.
+        gc.freeze()
 
 
 if __name__ == "__main__":

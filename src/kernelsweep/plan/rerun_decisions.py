@@ -196,7 +196,8 @@ class DueWork:
             comparison = self.comparisons.setdefault(pair.key, Comparison(pair.key, *arms, set()))
             comparison.criteria.add(pair.criterion)
             stored = self._index.record(pair.key)
-            comparison.resumes_after_ns = None if reason == _FORCED else stored.created_ns if stored else 0
+            is_forced = any(self._forced.covers("timing", arm.cell) for arm in (plan, pair.baseline))
+            comparison.resumes_after_ns = None if is_forced else stored.created_ns if stored else 0
             self.reasons[pair.key] = reason
 
     def _why_compared_again(self, plan: CellPlan, pair: BaselinePair) -> str | None:

@@ -32,6 +32,9 @@ def options_of(settings: RunSettings, cell: Cell, fill: Placeholders) -> dict[st
     if not isinstance(settings, Timing):
         return {}
     options = _timing_options(settings, fill, cell.gpu is None, (*where, "timing"))
+    if cell.settings.common.call and settings.run == cell.settings.common.run and covers_the_process(options):
+        problem = "this would time the whole interpreter, or read its output, and not a call."
+        raise ConfigError((*where, "timing"), f"{problem} For a call's time on the host, use timer: latency.")
     # If the timing starts the program as the trace does, the program's own CUPTI client excludes ours.
     starts_like_trace = all(getattr(settings, name) == getattr(trace, name) for name in ("run", "vars", "env"))
     if TIMERS[options["timer"]].is_gpu_time and starts_like_trace:

@@ -28,7 +28,7 @@ from kernelsweep.python_gc import gc_paused
 from kernelsweep.runner.hooks import HostHooks
 from kernelsweep.runner.stop_on_signal import SweepLock
 from kernelsweep.shipped_files import SCRIPTS
-from kernelsweep.snakemake import RERUN_VARIABLE, work_files
+from kernelsweep.snakemake import COMPARING_VARIABLE, RERUN_VARIABLE, work_files
 from kernelsweep.snakemake.terminal import print_overview, terminal_for
 from kernelsweep.snakemake.work_files import Spec, specs_of
 from kernelsweep.store import layout
@@ -112,6 +112,9 @@ class RuleInputs:
             self._sweep_lock.release_at_signal()
         if self._sweep_lock:
             self._terminal.on_start()
+        if COMPARING_VARIABLE in os.environ:
+            # Between two jobs, Snakemake would import it to see whether a rule's parameters are data frames.
+            sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
 
     def finish(self) -> None:
         """The `onsuccess` handler: removes the job files, and prints the summary table and warnings."""

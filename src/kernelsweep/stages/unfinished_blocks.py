@@ -20,6 +20,7 @@ from kernelsweep.store.records import RawFile, Record
 
 # Saving may take at most about this share of a job's time. It is put off for a few blocks where it would take more.
 _SHARE_OF_THE_TIME = 0.03
+_NEGLIGIBLE_SECONDS = 0.02
 
 
 class UnfinishedBlocks:
@@ -53,17 +54,17 @@ class UnfinishedBlocks:
         self._saved[pair] = len(blocks)
 
     def save(self, pairs: Iterable[Pair], seed: int) -> None:
-        if (started := time.monotonic()) < self._next_saving:
+        if time.monotonic() < self._next_saving:
             return
-        # Not the time that the first record takes, which includes asking the tools for their versions.
-        is_first = "_journal" not in vars(self)
+        started = time.thread_time()
         for pair in pairs:
             first, self._saved[pair] = self._saved.get(pair, 0), len(pair.processes[0])
             blocks = [*zip(*(side[first:] for side in pair.processes), strict=True)]
             record = Record(pair.comparison.key, "ok", evidence={"first": first, "seed": seed, "blocks": blocks})
             if blocks and self._workspace.complete(record, [pair.cell.run, pair.baseline.run]):
                 self._journal.append(record)
-        self._next_saving = started + (0 if is_first else (time.monotonic() - started) / _SHARE_OF_THE_TIME)
+        spent = time.thread_time() - started - _NEGLIGIBLE_SECONDS
+        self._next_saving = time.monotonic() + spent / _SHARE_OF_THE_TIME
 
     def _validity(self, comparison: Comparison) -> Callable[[Record], bool]:
         now, changes = Record(comparison.key, "ok"), self._workspace.reads.changes

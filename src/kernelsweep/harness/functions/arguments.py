@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kernelsweep.harness.functions.libraries import NumPyLibrary, library_for, seed_generators
-from kernelsweep.harness.functions.loading import CannotMeasure, Function, blaming, keywords_for
+from kernelsweep.harness.functions.loading import CannotMeasure, Function, Keywords, blaming
 from kernelsweep.harness.functions.nested_values import is_numeric, leaves, map_leaves
 from kernelsweep.harness.python.arrays import Array
 from kernelsweep.harness.python.buffers import Buffer
@@ -57,6 +57,7 @@ class Arguments:
 
     def __init__(self, inputs: Function | None, params: Mapping[str, Any], on_gpu: bool, seed: int) -> None:
         self._inputs, self._params, self._on_gpu = inputs, params, on_gpu
+        self._keywords = Keywords(inputs) if inputs else None
         self._draws_on_gpu = on_gpu and "torch" in sys.modules
         # By the name of the leaf. One array that is passed twice has one copy, under both names.
         self._copies: dict[str, GuardedCopy] = {}
@@ -138,9 +139,9 @@ class Arguments:
         self.originals, self._given, self._copies = [], [], {}
 
     def _call_inputs(self, seed: int) -> list[Any]:
-        if not self._inputs:
+        if not (self._inputs and self._keywords):
             return []
-        keywords = keywords_for(self._inputs, (), {"seed": seed, **self._params})
+        keywords = self._keywords.values({"seed": seed, **self._params})
         if self._draws_on_gpu:
             # Drawing on the CPU and copying can take a thousand times as long as the call.
             with suppress(RuntimeError, TypeError, AssertionError), sys.modules["torch"].device("cuda"):

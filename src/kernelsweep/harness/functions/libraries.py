@@ -134,7 +134,7 @@ class TorchLibrary(Torch, NumPyLibrary):
 
 
 _LIBRARIES = {"torch": TorchLibrary, "cupy": CuPyLibrary, "numpy": NumPyLibrary}
-_in_use: dict[str, NumPyLibrary] = {}
+_in_use: dict[tuple[str, bool], NumPyLibrary] = {}
 
 
 def library_for(values: Iterable[Any], on_gpu: bool) -> NumPyLibrary:
@@ -154,9 +154,9 @@ def library_for(values: Iterable[Any], on_gpu: bool) -> NumPyLibrary:
 
 
 def _library(name: str, on_gpu: bool) -> NumPyLibrary:
-    if name not in _in_use:
-        _in_use[name] = _LIBRARIES[name](import_module(name), on_gpu)
-    return _in_use[name]
+    if (name, on_gpu) not in _in_use:
+        _in_use[name, on_gpu] = _LIBRARIES[name](import_module(name), on_gpu)
+    return _in_use[name, on_gpu]
 
 
 def free_cached_memory() -> None:

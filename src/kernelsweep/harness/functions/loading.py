@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, reduce
 from importlib import import_module
@@ -59,12 +59,20 @@ def is_file_name(source: str) -> bool:
     return source.endswith(".py") or "/" in source
 
 
-def keywords_for(function: Function, arguments: Sequence[object], params: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that the function's signature names, apart from those that the positional arguments fill."""
-    named = _parameters(function)
-    filled = {each.name for each in named[: len(arguments)] if each.kind in _POSITIONAL}
-    wanted = (each for each in named if each.kind in _BY_NAME and each.name in params and each.name not in filled)
-    return {each.name: _as_declared(params[each.name], each) for each in wanted}
+class Keywords:
+    """The parameters that a function's signature names."""
+
+    def __init__(self, function: Function) -> None:
+        self._named: list[inspect.Parameter] = []
+        # A function written in C may have no signature.
+        with suppress(TypeError, ValueError):
+            self._named = [*inspect.signature(function).parameters.values()]
+
+    def values(self, params: Mapping[str, Any], positional: int = 0) -> dict[str, Any]:
+        """Their values, apart from those that this many positional arguments fill."""
+        left = (each for at, each in enumerate(self._named) if at >= positional or each.kind not in _POSITIONAL)
+        wanted = (each for each in left if each.kind in _BY_NAME and each.name in params)
+        return {each.name: _as_declared(params[each.name], each) for each in wanted}
 
 
 def _as_declared(value: Any, parameter: inspect.Parameter) -> Any:
@@ -74,14 +82,6 @@ def _as_declared(value: Any, parameter: inspect.Parameter) -> Any:
     if isinstance(value, float) and value.is_integer() and (wants_an_int or (value >= 1000 and not wants_a_float)):
         return int(value)
     return whole_number(parameter.name, value) if wants_an_int and str(value).isdecimal() else value
-
-
-@cache
-def _parameters(function: Function) -> list[inspect.Parameter]:
-    # A function written in C may have no signature.
-    with suppress(TypeError, ValueError):
-        return [*inspect.signature(function).parameters.values()]
-    return []
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kernelsweep.harness.functions.arguments import named_leaves
 from kernelsweep.harness.functions.libraries import NumPyLibrary, TorchLibrary, seed_generators
-from kernelsweep.harness.functions.loading import CannotMeasure, Function, blaming, keywords_for
+from kernelsweep.harness.functions.loading import CannotMeasure, Function, Keywords, blaming
 from kernelsweep.harness.functions.nested_values import leaves, map_leaves
 from kernelsweep.harness.python.arrays import Array
 
@@ -58,7 +58,7 @@ class Callee:
             self._module = function if is_a_class else copy.deepcopy(function)
             function = self._module.to("cuda" if library.on_gpu else "cpu", *filter(None, [dtype]))
         self._function = function
-        self._named = self._module.forward if self._module is not None else function
+        self._keywords = Keywords(function if self._module is None else self._module.forward)
         self.weights: dict[str, Array] = {} if self._module is None else dict(self._module.named_parameters())
         self._buffers = [] if self._module is None else [(each, each.clone()) for each in self._module.buffers()]
         state = [*self.weights.values(), *(each for each, _ in self._buffers)]
@@ -70,12 +70,12 @@ class Callee:
         seed_generators(_CONSTRUCTOR_SEED, self._library.on_gpu, self._library)
         if init:
             with blaming("the init function"):
-                arguments = init(**keywords_for(init, (), self._params))
+                arguments = init(**Keywords(init).values(self._params))
             if not isinstance(arguments, list | tuple):
                 raise CannotMeasure(f"init must return a tuple or a list, and not {type(arguments).__name__}")
         arguments = [map_leaves(self._library.to_device, each) for each in arguments]
         with blaming(f"the constructor of {kind.__name__}"):
-            instance: Function = kind(*arguments, **keywords_for(kind, arguments, self._params))
+            instance: Function = kind(*arguments, **Keywords(kind).values(self._params, len(arguments)))
         return instance
 
     def holds(self, array: Array) -> bool:
@@ -101,7 +101,7 @@ class Callee:
                     # Autograd forbids writing to a leaf.
                     arguments[position] = map_leaves(_clone_if_tracked, arguments[position])
         seed_generators(seed, self._library.on_gpu, self._library)
-        keywords = keywords_for(self._named, arguments, self._params)
+        keywords = self._keywords.values(self._params, len(arguments))
         return partial(self._function, *arguments, **keywords), differentiated
 
     def output_types(self, result: Any) -> OutputTypes:
