@@ -237,7 +237,7 @@ def test_float64_and_integers_are_judged_strictly(lib):
 
 def test_random_operations_see_the_same_generators_as_in_the_reference(lib):
     def noisy(x):
-        return x + lib.randn(4096) + random.random()
+        return x + (lib.xp.randn_like(x) if lib.is_torch else lib.randn(4096)) + random.random()
 
     assert lib.report(noisy, lib.vector, noisy, stage="timing")["checked_calls"] > 0
     assert lib.reason(lambda x: x + 0, lib.vector, noisy)

@@ -7,6 +7,7 @@ import sys
 import traceback
 from typing import Any
 
+from kernelsweep.harness import FORK_SERVER_SOURCE
 from kernelsweep.harness.functions.loading import CannotMeasure, load
 from kernelsweep.harness.functions.measurement import FunctionMeasurement
 from kernelsweep.harness.functions.passes import Subject
@@ -104,5 +105,6 @@ if __name__ == "__main__":
         if problem.__cause__:
             traceback.print_exception(problem.__cause__)
         sys.exit(1)
-    if is_in_a_wave():
+    # ncu and the sanitizer need an ordinary exit, and never watch a fork.
+    if any(word.endswith(FORK_SERVER_SOURCE.name) for word in sys.orig_argv[:2]):
         _exit_quickly()

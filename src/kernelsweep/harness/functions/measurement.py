@@ -14,7 +14,7 @@ from kernelsweep.harness.functions.turns import alone_while_tuning
 from kernelsweep.harness.python.timed_calls import Report, TimedCalls, Wrong, WrongValues
 
 # Drawing a call's inputs takes longer than most calls, and processes differ more than their calls do.
-_CALLS = 10
+_CALLS = 8
 # A slow function gets fewer, so that a process's timed calls take about this long.
 _SECONDS_OF_CALLS = 0.2
 _FEWEST_CALLS = 4

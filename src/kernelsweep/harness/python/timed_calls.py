@@ -105,7 +105,8 @@ class TimedCalls(ABC):
         if pause_tracer:
             pause_tracer(True)
             try:
-                self._settle()
+                if not warm_ups_made:
+                    self._settle()
                 latencies = self._timed_calls(untraced_calls, in_range=False)
             finally:
                 pause_tracer(False)
