@@ -112,8 +112,8 @@ def test_the_manuals_script_needs_no_main_guard(project):
     assert project.call([sys.executable, "script.py"]) == 0, project.output
 
 
+@pytest.mark.torch
 def test_a_kernelbench_problem_is_compared_with_its_candidate(project):
-    pytest.importorskip("torch")
     model = """
         import torch
         class {name}(torch.nn.Module):

@@ -51,11 +51,12 @@ def test_the_sampling_example_has_one_check_for_each_gpu_and_a_cut(project):
     assert len(plan_sweep(project.root, WITH_A_CUT).cells) == 8
 
 
-def test_the_triton_example_has_one_cache_and_one_ncu_process():
+def test_the_triton_example_has_a_process_for_each_kernel_and_pass():
     runs = [plan.runs for plan in plan_sweep(REPOSITORY / "examples" / "triton").cells]
-    assert [len({run.prime.key for run in each.values() if run.prime}) for each in runs] == [1] * 16
-    assert len({run.cache for each in runs for run in each.values()}) == 1
-    assert len({each["profile"].process for each in runs}) == 1
+    assert {tuple(each) for each in runs} == {("check", "timing", "profile", "trace")}
+    assert len({each["profile"].process for each in runs}) == 4
+    assert all({"torch", "triton"} <= {*each["timing"].preload.optional_modules} for each in runs)
+    assert "kernelsweep" not in (REPOSITORY / "examples/triton/rmsnorm.py").read_text()
 
 
 def test_the_readmes_config_is_an_example_that_runs_without_a_gpu_too(project):

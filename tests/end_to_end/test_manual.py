@@ -1,7 +1,9 @@
 """The manual's examples work, and its reference is whole."""
 
+import os
 import re
 import shutil
+import sys
 from typing import get_args
 
 import pytest
@@ -67,6 +69,17 @@ def test_the_harness_example_is_checked_and_timed(project):
         ("ok", "ok", 1000),
         ("ok", "ok", 100_000),
     ]
+
+
+def test_the_example_of_functions_is_checked_and_compared(project):
+    project.write("softmax.py", *examples("docs/functions.md", "python"))
+    config, preloading = examples("docs/functions.md", "yaml")
+    project.configure(config.replace("{kernel: plain}}", "{kernel: plain}, max_blocks: 2}"))
+    project.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), project.env["PATH"]])
+    project.run()
+    assert [(row["check_status"], row["blocks"]) for row in project.table()] == [("ok", None)] * 2 + [("ok", 2)] * 2
+    (script,) = project.plan(preloading + "experiments: {e: {matrix: {kernel: script}}}")
+    assert script.runs["timing"].preload.modules == ("torch", "triton")
 
 
 def test_the_config_pages_examples_make_a_study(project):
