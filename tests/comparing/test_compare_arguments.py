@@ -10,6 +10,7 @@ import pytest
 
 from kernelsweep.cli.compare import parse_arguments
 from kernelsweep.comparing.comparison import study_of
+from kernelsweep.comparing.options import Options
 from kernelsweep.comparing.sweep_process import CONFIG, PROJECT
 from kernelsweep.config.load import load
 from kernelsweep.errors import KernelsweepError
@@ -198,3 +199,18 @@ def test_nothing_slow_is_imported_before_the_sweep():
     code = "import kernelsweep.cli.compare, sys; kernelsweep.compare; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"numpy", "pandas", "pyarrow", "pydantic", "rich", "yaml"} & {*loaded} == set()
+
+
+def test_a_change_to_what_an_arm_inherits_or_globs_changes_its_config(monkeypatch, tmp_path_factory):
+    (data := tmp_path_factory.mktemp("outside") / "data").write_text("1")
+
+    def configs():
+        studies = (
+            study_of(arms, Options()) for arms in (["ops.py:slow", "ops.py:fast"], ["true", f"cat {data.parent}/*"])
+        )
+        return [study.config_text(Path(".kernelsweep")) for study in studies]
+
+    before = configs()
+    monkeypatch.setenv("OMP_NUM_THREADS", "97")
+    data.write_text("22")
+    assert [old != new for old, new in zip(before, configs(), strict=True)] == [True, True]

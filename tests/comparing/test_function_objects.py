@@ -29,6 +29,12 @@ def run_script(text):
     return runpy.run_path(str(path), run_name="__main__")
 
 
+def test_a_script_that_reads_its_command_line_on_loading_is_refused(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["script.py", "8"])
+    with pytest.raises(KernelsweepError, match="reads its command line as it loads"):
+        run_script("import sys\nN = int(sys.argv[-1])\ncompare(f)")
+
+
 def test_a_librarys_function_is_named_by_its_module():
     assert [*map(name_of, (np.sort, statistics.mean, sum))] == ["numpy:sort", "statistics:mean", "builtins:sum"]
 

@@ -100,15 +100,16 @@ def test_processes_prepare_together_and_measure_one_at_a_time_without_the_observ
     assert any(later < turns[pid][0] for (_, pid), (later, _) in itertools.pairwise(imports))
 
 
-def test_running_out_of_memory_in_a_wave_makes_it_smaller_and_fails_no_cell(project):
-    only_one_fits = """
+@pytest.mark.parametrize("error", ["MemoryError", "OSError"])
+def test_a_wave_with_too_little_room_becomes_smaller_and_fails_no_cell(project, error):
+    only_one_fits = f"""
     import fcntl
     memory = open(os.environ["STARTS"])
     try:
         fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         log("no room")
-        raise MemoryError from None
+        raise {error} from None
     """
     project.write("kernels.py", KERNELS + only_one_fits)
     configure(project, ["plain", "slow"], sizes=[50])
@@ -145,12 +146,14 @@ def test_a_killed_sweep_leaves_no_stopped_process_and_no_server(project):
         assert eventually(lambda: not project.processes(), seconds=20)
 
 
-def test_a_variable_that_the_file_sets_before_its_imports_reaches_the_library(project):
-    check = "import os, sys\nos.environ['OMP_NUM_THREADS'] = '1'\nassert 'numpy' not in sys.modules\nimport numpy\n"
-    project.write("kernels.py", f"{check}def make_inputs(): return [numpy.ones(3)]\nplain = numpy.negative\n")
+def test_a_library_on_the_files_own_path_is_not_replaced_by_the_preloaded_one(project):
+    project.write("vendored/numpy/__init__.py", "")
+    project.write(
+        "kernels.py", "import sys\nsys.path.insert(0, 'vendored')\nimport numpy\nmake_inputs = plain = list\n"
+    )
     configure(project, ["plain"], sizes=[1])
     project.run()
-    assert project.row()["status"] == "ok"
+    assert "vendored/numpy/__init__.py, but" in project.row()["reason"]
 
 
 @pytest.mark.torch

@@ -1,7 +1,10 @@
 """`preload`: an unmodified script runs in forks of a parent that has imported its modules."""
 
 import json
+import random
 import sys
+
+import numpy
 
 SLOW_MODULE = """
     import os
@@ -46,11 +49,12 @@ def test_a_fork_sees_what_a_new_process_sees_and_depends_on_what_its_parent_read
     assert not project.processes()
 
 
-def test_an_exit_code_and_a_module_that_is_missing_fail_the_cell(project):
-    project.write("slow.py", SLOW_MODULE)
+def test_a_modules_seeds_are_kept_and_an_exit_code_or_a_missing_module_fails_the_cell(project):
+    project.write("slow.py", SLOW_MODULE + "    import numpy, random; random.seed(1); numpy.random.seed(1)")
     project.write("run.py", SCRIPT)
     project.write("table.txt", "one")
-    sweep(project, "slow", code=3, run="-m run")
+    ((_, (_, *drawn)),) = sweep(project, "slow", code=3, run="-m run")[1]
+    assert drawn == [random.Random(1).random(), numpy.random.RandomState(1).rand()]
     assert project.row()["reason"] == "timing: exited with code 3"
     sweep(project, "slwo", run="run.py")
     assert project.row()["reason"].startswith("timing: preload: importing slwo raised ModuleNotFoundError")

@@ -77,7 +77,7 @@ def test_a_wrong_value_is_reported_with_its_output_its_place_and_its_error(lib):
 
     assert lib.reason(right, lambda: [lib.randn(40, 50)], right) is None
     assert lib.reason(wrong, lambda: [lib.randn(40, 50)], right).startswith(
-        "output['both'][1][0] has 1 of 2000 values wrong. The worst, [5, 9] is 3.5, expected 3: off by 0.5, where rtol"
+        "output['both'][1][0] has 1 of 2000 values wrong. The worst, at [5, 9], is 3.5, expected 3: off by 0.5"
     )
 
 
@@ -124,19 +124,60 @@ def test_cheating_only_in_timed_calls_is_wrong(lib):
 
 
 def test_an_unwritten_zero_is_not_hidden_by_recycled_memory(lib):
-    out = []
-
-    def upper_half_only(x):
-        out[:] = out or [x * 0]
-        out[0][2048:] = x[2048:]
-        return out[0]
-
-    def reference(x):
-        result = x + 0
-        result[:2048] = 0
+    def upper_half(x, allocate):
+        result = allocate(x)
+        result[2048:] = x[2048:]
         return result
 
-    assert "2048 of 4096 values wrong" in lib.reason(upper_half_only, lib.vector, reference)
+    right, wrong = (partial(upper_half, allocate=each) for each in (lib.xp.zeros_like, lib.xp.empty_like))
+    assert "values wrong" in lib.reason(wrong, lib.vector, right)
+
+
+def test_a_result_that_the_function_keeps_is_left_alone(lib):
+    kept = {}
+
+    def with_a_table(x):
+        table = kept.setdefault("table", x * 0 + 2)
+        return x * table, table
+
+    assert lib.reason(with_a_table, lib.vector, lambda x: (x * 2, x * 0 + 2), stage="timing") is None
+
+
+def test_arrays_in_a_dataclass_are_copied_and_compared(lib):
+    @dataclass(frozen=True)
+    class Cache:
+        keys: object
+
+    def inputs():
+        return Cache(lib.randn(8, 300)), lib.randn(300), np.float32(2)
+
+    def append(cache, x, factor):
+        cache.keys[3] += x
+        return x * float(factor)
+
+    assert lib.reason(append, inputs, append, mutates=[0]) is None
+    assert lib.reason(lambda cache, x, factor: x * 2, inputs, append, mutates=[0]).startswith("argument 0.keys has")
+    with pytest.raises(CannotMeasure, match="argument 0 is a object"):
+        lib.reason(lambda _, x: x, lambda: (object(), lib.randn(9)), lambda _, x: x, mutates=[0])
+
+
+def test_an_update_that_is_too_small_to_check_is_flagged(lib):
+    def step(weights, rate):
+        weights *= 1 - rate
+
+    flags = [lib.report(step, lib.vector, step, mutates=[0], params={"rate": r}).get("weak_check") for r in (0.1, 1e-6)]
+    assert flags == [None, True]
+
+
+def test_a_result_that_is_exactly_zero_may_be_rounding_noise(lib):
+    def centred_mean(x, error=0):
+        return (x - x.mean(1)[:, None]).mean(1) + error
+
+    def of(call):
+        return lib.reason(call, lambda: [lib.randn(2000, 48)], centred_mean)
+
+    assert of(lambda x: x.mean(1) - x.sum(1) * (1 / 48)) is None
+    assert of(partial(centred_mean, error=1e-4))
 
 
 def test_an_argument_that_is_written_in_place_is_compared(lib):
@@ -334,5 +375,5 @@ def test_checking_takes_only_a_few_copies_of_a_large_input():
     reason = function_runs.reason_of(wrong_at_the_end, inputs, twice, rtol=1e-6, atol=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert f"1 of {size} values wrong. The worst, [{size - 1}]" in reason
+    assert f"1 of {size} values wrong. The worst, at [{size - 1}]" in reason
     assert peak < 7 * 4 * size

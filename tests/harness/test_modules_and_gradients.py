@@ -116,6 +116,45 @@ def test_bfloat16_is_right_against_itself_and_against_float32_but_not_where_floa
     assert of(lambda x: eager(x.to(torch.float8_e4m3fn).to(x.dtype)), torch.bfloat16)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_fused_attention_is_right_against_a_reference_that_rounds_only_once(torch, reason, dtype):
+    def reference(q, k, v):
+        scores = q.float() @ k.float().mT / 8
+        masked = scores.masked_fill(torch.ones_like(scores).triu(1) > 0, -torch.inf)
+        return (masked.softmax(-1) @ v.float()).to(q.dtype)
+
+    def of(seed, **options):
+        call = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True, **options)
+        settings = {"backward": "both", "params": {"harness_seed": seed}}
+        return reason(call, lambda: [*torch.randn(3, 2, 2, 128, 64).to(getattr(torch, dtype))], reference, **settings)
+
+    assert [of(seed) for seed in range(5)] == [None] * 5
+    assert of(0, scale=0.13)
+
+
+def test_a_pass_under_a_tolerance_that_flipped_gates_have_widened_is_flagged(torch):
+    def layer(x, w, b):
+        return (x @ w + b).relu()
+
+    def scaled_gradient(x, w, b):
+        return layer(x, w.detach() + (w - w.detach()) * 1.1, b)
+
+    def inputs():
+        return [torch.randn(shape).bfloat16() for shape in ((1024, 64), (64, 64), 64)]
+
+    assert function_runs.report_of(layer, inputs, layer, backward="both") == {"status": "ok"}
+    assert function_runs.report_of(scaled_gradient, inputs, layer, backward="both") != {"status": "ok"}
+
+
+def test_functions_and_modules_both_run_without_autograd_and_sparse_arguments_are_copied(torch, reason):
+    def doubling(matrix, x):
+        assert not torch.is_grad_enabled()
+        matrix._values().mul_(2)
+        return matrix @ x
+
+    assert reason(doubling, lambda: [torch.randn(9, 9).to_sparse(), torch.randn(9, 4)], lambda a, x: a @ x)
+
+
 def test_a_result_that_computes_when_it_is_read_is_wrong(torch, reason):
     def lazy(x):
         class Lazy(torch.Tensor):

@@ -30,7 +30,7 @@ def test_every_setting_of_a_call_is_in_the_keys_of_all_its_stages(project):
     changes = [
         *({}, {"call": "f.py:g"}, {"inputs": "f.py:g"}, {"reference": "f.py:g"}, {"init": "f.py:g"}, {"mutates": 0}),
         *({"backward": True}, {"backward": "only"}, {"check": {"rtol": 0.1}}, {"check": {"atol": 0}}),
-        {"python": "python"},
+        *({"python": "python"}, {"preload": False}, {"preload": "json"}),
     ]
     plans = plan(
         project, {f"k{n}": each for n, each in enumerate(changes)}, defaults={"call": "f.py:f", "reference": "f.py:f"}
@@ -67,6 +67,23 @@ def test_mistakes_are_named(project, kernel, expected):
         plan(project, {"k": kernel})
 
 
+@pytest.mark.parametrize(
+    ("own", "helper", "is_preloaded"),
+    [
+        ("import os, numpy\nos.environ['A'] = '1'", "", True),
+        ("import os\nif True:\n    os.environ['A'] = '1'\nimport helper", "import numpy", False),
+        ("import helper, numpy", "import os\nos.environ.setdefault('A', '1')", False),
+        ("import helper, numpy", "import os\nA = os.environ['A']\ndef f():\n    os.environ['A'] = '1'", True),
+        ("import json", "", False),
+    ],
+)
+def test_libraries_are_not_preloaded_ahead_of_a_variable_that_the_code_sets(project, own, helper, is_preloaded):
+    project.write("own.py", own)
+    project.write("helper.py", helper)
+    (cell,) = project.plan("kernels: {k: {device: cpu, call: 'own.py:f'}}\nexperiments: {e: {matrix: {kernel: k}}}")
+    assert bool(cell.runs["timing"].preload) == is_preloaded
+
+
 def test_an_axis_that_no_function_names_gets_a_warning(project):
     plan(project, {"k": {"call": "f.py:f"}}, {"rows": [1, 2], "colums": [1, 2]})
     sweep = plan_sweep(project.root)
@@ -82,5 +99,5 @@ def test_arms_are_forked_only_if_all_can_be_and_on_the_host_only_from_one_parent
 
 def test_a_wall_time_without_the_imports_is_not_compared_with_one_that_has_them(project):
     kernels = {"a": {"run": "python3 f.py"}, "b": {"run": "python3 f.py", "preload": "numpy"}}
-    with pytest.raises(KernelsweepError, match="timed by wall, with numpy preloaded, and its baseline by wall"):
+    with pytest.raises(KernelsweepError, match="timed by wall with numpy preloaded and its baseline by wall"):
         plan(project, kernels, experiment={"compare": {"baseline": {"kernel": "a"}}})

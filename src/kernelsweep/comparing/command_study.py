@@ -1,6 +1,6 @@
 """Makes the study for arms that are shell commands."""
 
-import hashlib
+import glob
 import itertools
 import os
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernelsweep.comparing.arms import Kind, arm_names
 from kernelsweep.comparing.options import Options
-from kernelsweep.comparing.study import Settings, Study, literal
+from kernelsweep.comparing.study import STATE_VARIABLE, Settings, Study, literal, state_digest
 from kernelsweep.config.placeholder_syntax import fill_command, names_in
 from kernelsweep.config.shell_scripts import Origin, UnsafeShellValue
 from kernelsweep.errors import KernelsweepError
@@ -20,7 +20,7 @@ _BRACED_NAME = re.compile(r"(?<!\$)\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)")
 _BEFORE_AN_OUTPUT = r">\|?\s*|(?<!\S)(?:-o\s+|--?out(?:put)?(?:=|\s+)|of=|tee\s+(?:-a\s+)?)"
 _WORD = re.compile(rf"""({_BEFORE_AN_OUTPUT})?(?:"([^"]*)"|'([^']*)'|([^\s"'=;,()<>|&]+))""")
-_COMMAND_VARIABLE, _STATE_VARIABLE = "KERNELSWEEP_COMMAND", "KERNELSWEEP_STATE"
+_COMMAND_VARIABLE = "KERNELSWEEP_COMMAND"
 
 
 def command_study(commands: Sequence[str], options: Options) -> Study:
@@ -59,9 +59,9 @@ def command_study(commands: Sequence[str], options: Options) -> Study:
 
 def _settings(template: str, state: str | None, in_environment: bool) -> Settings:
     if not in_environment:
-        return {"run": f"sh -c {_quoted(template)}", "env": {_STATE_VARIABLE: state}}
+        return {"run": f"sh -c {_quoted(template)}", "env": {STATE_VARIABLE: state}}
     # The planner does look into a value that ends like a source file's name.
-    env = {_COMMAND_VARIABLE: f"{template} ", _STATE_VARIABLE: state}
+    env = {_COMMAND_VARIABLE: f"{template} ", STATE_VARIABLE: state}
     return {"run": f"""sh -c 'eval "${_COMMAND_VARIABLE}"'""", "env": env}
 
 
@@ -95,14 +95,13 @@ def _scripts(template: str, axes: Mapping[str, Sequence[str]]) -> Iterator[str]:
 def _paths_in(script: str) -> Iterator[tuple[str, bool]]:
     """Each word of a script as an absolute path, with whether it looks like an output."""
     for before, *spellings in _WORD.findall(script):
-        yield os.path.abspath(os.path.expanduser(os.path.expandvars("".join(spellings)))), bool(before)
+        word = os.path.expanduser(os.path.expandvars("".join(spellings)))
+        for path in (word, *(glob.glob(word) if spellings[-1] and not before else ())):
+            yield os.path.abspath(path), bool(before)
 
 
 def _state_of(scripts: Iterable[str], outputs: set[str], with_files_here: bool) -> str | None:
-    """A digest of the variables and input files that the scripts name, but that their keys would not cover.
-
-    It goes into the arm's `env`, so that a change measures the arm again. The values themselves may be secret.
-    """
+    """A digest of the variables and input files that the scripts name, but that their keys would not cover."""
     state: dict[str, object] = {}
     for script in scripts:
         state |= {name: os.environ[name] for name in _VARIABLE.findall(script) if name in os.environ}
@@ -111,7 +110,7 @@ def _state_of(scripts: Iterable[str], outputs: set[str], with_files_here: bool) 
             if is_uncovered and os.path.isfile(path):
                 status = os.stat(path)
                 state[path] = status.st_size, status.st_mtime_ns
-    return hashlib.sha256(ascii(sorted(state.items())).encode()).hexdigest()[:12] if state else None
+    return state_digest(state)
 
 
 def _is_here(path: str) -> bool:

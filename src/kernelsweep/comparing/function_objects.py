@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import re
 import symtable
 import sys
 from collections.abc import Iterator
@@ -63,6 +64,12 @@ def _require_the_same_when_loaded(path: str, name: str) -> None:
     begun = [statement for statement in tree.body if statement.lineno <= line]
     first = _first_calls.get(path, line)
     skipped = [each for each in begun if _is_main_guard(each) or (each.end_lineno or 0) >= first]
+    loaded = (each for each in begun if each not in skipped and not isinstance(each, ast.FunctionDef))
+    if sys.argv[1:] and any(re.search(r"\b(argv|parse_\w*args)\b", ast.unparse(each)) for each in loaded):
+        raise KernelsweepError(
+            f"{os.path.basename(path)} reads its command line as it loads, which the measured process does not get. "
+            "Read it under the __main__ guard, and pass the values in axes=."
+        )
     # An import gives the same in both processes, or fails in plain sight.
     late = {bound for bound, node in bindings(skipped) if not isinstance(node, ast.alias)}
     if unknown := sorted(late & _globals_behind(path, name)):

@@ -5,6 +5,7 @@ Mistakes that the files' text makes certain are reported here, before anything s
 
 import ast
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -13,10 +14,11 @@ from dataclasses import replace
 from kernelsweep.comparing.arms import Kind, arm_names, require_file, split_function
 from kernelsweep.comparing.options import Options
 from kernelsweep.comparing.python_files import PythonFile, Signature, file_of_module, modules_imported_by
-from kernelsweep.comparing.study import Settings, Study, literal
+from kernelsweep.comparing.study import STATE_VARIABLE, Settings, Study, literal, state_digest
 from kernelsweep.errors import KernelsweepError, suggestion
 
 _OBVIOUS_INPUTS = ("get_inputs", "make_inputs", "inputs")
+_AFFECTS_A_CALL = re.compile(r"PYTHONPATH|(OMP|MKL|OPENBLAS|TORCH|PYTORCH|TRITON|CUPY|CUBLAS|CUDNN|NVIDIA_TF32)\w*")
 _OBVIOUS_INIT = "get_init_inputs"
 _GPU_LIBRARIES = (
     "torch triton cupy cupyx jax tensorflow keras numba.cuda cuda pycuda nvmath cutlass cudnn tensorrt warp taichi "
@@ -92,6 +94,7 @@ def function_study(texts: Sequence[str], options: Options, names: Sequence[str] 
     _check_axes([*arms, reference], makers, options)
     defaults: Settings = {
         "python": _interpreter(options),
+        "env": {STATE_VARIABLE: state_digest({n: v for n, v in os.environ.items() if _AFFECTS_A_CALL.fullmatch(n)})},
         "preload": options.preload,
         "inputs": inputs and literal(str(inputs)),
         "init": init and literal(str(init)),

@@ -1,5 +1,6 @@
 """The study that a comparison's arguments stand for, and the text of its config."""
 
+import hashlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from kernelsweep.model.stage_registry import RUN_STAGES
 Settings = dict[str, object]
 
 _NEEDS_NO_QUOTES = re.compile(r"(?!(?:[Tt]rue|[Ff]alse|null)$)(?:[A-Za-z_/]|\.\.?/|\.\.$)(?:[\w./-]|:\w)*", re.ASCII)
+STATE_VARIABLE = "KERNELSWEEP_STATE"
 
 
 @dataclass
@@ -57,6 +59,11 @@ class Study:
 def way_back_from(project: Path) -> str:
     """The current folder's path, as seen from a project folder."""
     return os.path.relpath(Path.cwd(), project.resolve())
+
+
+def state_digest(state: Mapping[str, object]) -> str | None:
+    """The value of STATE_VARIABLE, which measures an arm again when the state changes. The state may be secret."""
+    return hashlib.sha256(ascii(sorted(state.items())).encode()).hexdigest()[:12] if state else None
 
 
 def literal(text: str) -> str:

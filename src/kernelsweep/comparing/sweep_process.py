@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from kernelsweep.comparing.study import Study
@@ -49,11 +49,13 @@ def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda:
     command = [sys.executable, "-P", "-m", "kernelsweep.cli", "run", str(layout.SUMMARY)]
     quiet = subprocess.DEVNULL
     # The sweep shares the lock, so that it stays locked if this process is killed.
-    with _deferred_signals() as received, shared_servers() as servers:
-        env[SERVERS_VARIABLE] = str(servers.folder)
+    has_calls = any("call" in settings for settings in study.kernels.values())
+    with _deferred_signals() as received, shared_servers() if has_calls else nullcontext() as servers:
+        env |= {SERVERS_VARIABLE: str(servers.folder)} if servers else {}
         with subprocess.Popen(command, cwd=PROJECT, env=env, stdin=quiet, stdout=quiet, pass_fds=[lock]) as sweep:
             threading.Thread(target=_forward, args=(received, sweep), daemon=True).start()
-            _start_importing(study, servers)
+            if servers:
+                _start_importing(study, servers)
             meanwhile()
     if sweep.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
         raise KeyboardInterrupt
@@ -63,14 +65,13 @@ def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda:
 
 def _start_importing(study: Study, servers: ForkServers) -> None:
     """Plans the sweep here too, so that the libraries' imports need not wait until Snakemake has started."""
-    if any("call" in settings for settings in study.kernels.values()):
-        from kernelsweep.plan.rerun_decisions import Forced
-        from kernelsweep.plan.sweep import plan_sweep
+    from kernelsweep.plan.rerun_decisions import Forced
+    from kernelsweep.plan.sweep import plan_sweep
 
-        forced = Forced(frozenset(RUN_STAGES if study.options.rerun else ()))
-        # The sweep reports any mistake.
-        with suppress(KernelsweepError, OSError):
-            start_ahead(root := Path.cwd() / PROJECT, [*plan_sweep(root, forced=forced).jobs.values()], servers)
+    root, forced = Path.cwd() / PROJECT, Forced(frozenset(RUN_STAGES if study.options.rerun else ()))
+    # The sweep reports any mistake.
+    with suppress(KernelsweepError, OSError):
+        start_ahead(root, [*plan_sweep(root, forced=forced).jobs.values()], servers)
 
 
 @contextmanager

@@ -9,10 +9,12 @@ supervisor, which forks the program, and which kills all that the program starte
 The client receives `started PID`, then `waiting` each time that the program waits for its turn, then `exited CODE`.
 """
 
+import builtins
 import ctypes
 import gc
 import json
 import os
+import random
 import runpy
 import select
 import signal
@@ -40,11 +42,12 @@ def main() -> None:
     listener, settings = socket.socket(fileno=int(sys.argv[1])), json.loads(sys.argv[2])
     sys.path[: not getattr(sys.flags, "safe_path", False)] = [settings["import_path"]]
     sys.argv[1:] = []
-    before = dict(os.environ)
+    before, unseeded = dict(os.environ), random.getstate()
     # Asking whether CUDA is available, as some modules do on import, would otherwise initialise it.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     problem = _preload(settings["modules"], settings["optional_modules"])
     set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
+    seeded = None if random.getstate() == unseeded else random.getstate()
     sys.stdout.flush()
     # A collection in a fork would touch, and so copy, every object of these modules.
     gc.freeze()
@@ -62,6 +65,7 @@ def main() -> None:
     turn = {TURN_VARIABLE: str(connection.detach())} if request["takes_turns"] else {}
     connection.close()
     _become(request["cwd"], request["env"] | set_by_imports | turn)
+    _seed_anew(seeded)
     _run(request["arguments"])
 
 
@@ -170,7 +174,7 @@ def _kill_descendants(program: int) -> None:
 
 
 def _become(cwd: str, env: dict[str, str]) -> None:
-    """Takes on the folder, environment, module path and random state of a new process."""
+    """Takes on the folder, environment and module path of a new process."""
     log, known = os.environ.get(_OBSERVER_LOG), {*os.environ.get("PYTHONPATH", "").split(os.pathsep)}
     os.chdir(cwd)
     os.environ.clear()
@@ -185,15 +189,23 @@ def _become(cwd: str, env: dict[str, str]) -> None:
         os.write(descriptor, b"".join(entry + b"\0" for entry in entries if not entry.endswith(own)))
         os.close(descriptor)
         ctypes.CDLL(None).kernelsweep_restart_observer()
-    if generators := sys.modules.get("numpy.random"):
-        generators.seed()
-    if torch := sys.modules.get("torch"):
+
+
+def _seed_anew(seeded: Any) -> None:
+    """Gives the global random generators new seeds, as a new process has, unless an imported module has chosen one."""
+    # Python has seeded its own at the fork.
+    if seeded:
+        random.setstate(seeded)
+    if (numpy := sys.modules.get("numpy.random")) and numpy.mtrand._rand._bit_generator._seed_seq:
+        numpy.seed()
+    if (torch := sys.modules.get("torch")) and torch.initial_seed() >= 2**32:
         torch.default_generator.seed()
 
 
 def _run(arguments: list[str]) -> None:
     """Runs what follows the interpreter's own options on a command line: a script, -m MODULE or -c CODE."""
     module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
     first, *rest = arguments
     if first in ("-m", "-c"):
         sys.path[0], sys.argv[:] = os.getcwd() if first == "-m" else "", [first, *rest[1:]]

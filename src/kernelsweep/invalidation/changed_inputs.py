@@ -1,8 +1,10 @@
 """Compares what a build or program read with what is there now."""
 
+import glob
 import hashlib
 import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -81,6 +83,14 @@ class ReadChanges:
 
     def _digest_of(self, path: str) -> str | None:
         return digest_if_exists(path, self._digests)
+
+
+def drop_bytecode(files: Iterable[Path]) -> None:
+    """Removes the modules' bytecode, which Python would still run after an edit that kept their size and mtime."""
+    for source in (path for path in files if path.suffix == ".py"):
+        for bytecode in (source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
+            with suppress(OSError):
+                bytecode.unlink()
 
 
 def digest_if_exists(path: str, digests: FileDigests) -> str | None:

@@ -163,6 +163,8 @@ def _verified(library: Path, temporary: Path) -> Path:
     """The library, once a trial shows that it can be preloaded. A file system may forbid loading it."""
     (log := temporary / "trial.log").write_bytes(b"")
     run_process(["/bin/sh", "-c", ":"], timeout=60, env={"LD_PRELOAD": str(library), f"{_ENV_PREFIX}LOG": str(log)})
-    if not log.read_bytes():
+    has_logged = log.stat().st_size
+    log.unlink()
+    if not has_logged:
         raise Unobservable(f"{library} cannot be preloaded")
     return library

@@ -147,7 +147,8 @@ class WorkPlanner:
         shared += ["in the build's copy"] if build and build.tree is not None else []
         shared += [{"prime": prime_command}] if prime_command else []
         shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
-        shared += [{"preload": settings.preload}] if settings.preload else []
+        is_chosen = settings.preload or (settings.preload is False and is_a_call(command))
+        shared += [{"preload": settings.preload}] if is_chosen else []
         root, names_dataset = self._work_tree.project.root, DATASET in text
         tools = run_tools([prefix, command], env, refs, on_host=cell.gpu is None) + harness_tools(files)
         tools += tuple(package_tools(packages, invocation.commands, env, root, cwd))

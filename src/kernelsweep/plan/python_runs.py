@@ -20,7 +20,7 @@ from kernelsweep.plan.deps.frozen_harness_digests import is_harness_file
 from kernelsweep.plan.deps.project_files import path_hint
 from kernelsweep.plan.deps.source_tree import Invocation
 from kernelsweep.plan.fill_placeholders import Placeholders
-from kernelsweep.readers.includes_and_imports import Import, imported_modules
+from kernelsweep.readers.includes_and_imports import Import, imported_modules, variables_and_imports
 
 # For each library that does not touch CUDA as it is imported, the modules that its first use would import.
 _SAFE_TO_PRELOAD = {
@@ -32,8 +32,6 @@ _SAFE_TO_PRELOAD = {
 _FOR_BACKWARD = ("torch.fx.experimental.symbolic_shapes",)
 _FOR_TORCH_COMPILE = ("torch._dynamo", "torch._inductor.compile_fx", *_SAFE_TO_PRELOAD["triton"])
 _COMPILES = re.compile(r"torch\.compile\b|torch\._(dynamo|inductor)|\.compile\(\)")
-_SETS_A_VARIABLE = re.compile(r"environ(\[.*\] *=[^=]|\.(setdefault|update))|putenv")
-_IMPORTS_A_LIBRARY = re.compile(rf"^(import|from) .*\b({'|'.join(_SAFE_TO_PRELOAD)})\b", re.MULTILINE)
 _HARMLESS_OPTION = re.compile(r"-[uBOsqb]+|-[WX].+")
 _CANNOT_FORK = (
     "only a command such as `python3 bench.py` or `python3 -m bench` can be forked, with no prefix, no shell, and none "
@@ -88,6 +86,9 @@ def preload_of(
         optional.update(_FOR_BACKWARD if is_for_a_call and cell.settings.common.backward else ())
         optional.update(_FOR_TORCH_COMPILE if "torch" in packages and _uses_torch_compile(files) else ())
     listed = tuple(settings.preload) if isinstance(settings.preload, list) else ()
+    # With nothing to save on the host, it is better that each process has a hash seed and a layout of its own.
+    if not (listed or optional or cell.gpu):
+        return None
     return Preload(listed, tuple(sorted(optional)), program_at)
 
 
@@ -132,11 +133,13 @@ def _own_modules(files: Files) -> list[str]:
 
 
 def _sets_variables_first(named: Container[str], files: Files) -> bool:
-    """Whether a file sets an environment variable before it imports a library, which may read it on import."""
-    texts = (_text_of(path, files.digests[path]) for path in _own_modules(files) if path in named)
-    return any(
-        (change := _SETS_A_VARIABLE.search(text)) and _IMPORTS_A_LIBRARY.search(text, change.end()) for text in texts
-    )
+    """Whether the code may set an environment variable before it imports a library, which may read it on import."""
+    for path in _own_modules(files):
+        steps = variables_and_imports(_text_of(path, files.digests[path]))
+        # What is imported after a helper is not known.
+        if "variable" in steps and (path not in named or "import" in steps[steps.index("variable") :]):
+            return True
+    return False
 
 
 def _uses_torch_compile(files: Files) -> bool:

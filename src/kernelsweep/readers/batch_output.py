@@ -11,7 +11,7 @@ from kernelsweep.readers.text import without_lone_surrogates
 Report = dict[str, Any]
 
 # Fields that a program sets to true where its check is weaker than it looks.
-WARNING_FIELDS = ("fixed_inputs", "undeclared_dtype", "unrepeatable_reference")
+WARNING_FIELDS = ("fixed_inputs", "undeclared_dtype", "unrepeatable_reference", "weak_check")
 
 
 def read_reports(output: str, ids: Container[str]) -> dict[str, Report]:

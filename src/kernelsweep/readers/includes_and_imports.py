@@ -3,6 +3,8 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ _INLINE_IMPORT = re.compile(r"""(?:^|["';]) *(?:import|from) +([A-Za-z_][\w.]*)"
 _CHANGE_FOLDER = re.compile(r"""(?:\bcd|\bpushd|(?<!\S)-C) +["']?([\w./-]+)""")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*(?:include|include_next|embed)[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
 _QUOTED_DEFINE = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+"([^"\n\0]+\.\w+)"', re.MULTILINE)
+_SETS_A_VARIABLE = re.compile(r"(\w+\.)?environ(\[|\.setdefault|\.update| \|=)")
 _PATH_LIKE = re.compile(r"[^\s\0\"'`=;:,()<>|&{}$]+")
 
 
@@ -71,6 +74,25 @@ def imported_modules(source: str) -> list[Import]:
             imports.append(Import(package, node.level))
             imports += [Import(f"{package}.{alias.name}".strip("."), node.level) for alias in node.names]
     return imports
+
+
+def variables_and_imports(source: str) -> list[str]:
+    """In order, `variable` for each environment variable that a module sets on loading, and each `import`."""
+
+    def steps(node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield "import"
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.Expr):
+            yield from ["variable"] if _SETS_A_VARIABLE.match(ast.unparse(node)) else []
+        elif not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            for child in ast.iter_child_nodes(node):
+                yield from steps(child)
+
+    if "environ" not in source:
+        return []
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+        return [*steps(ast.parse(source))]
+    return ["variable", "import"]
 
 
 def script_references(script: str) -> ScriptReferences:

@@ -20,6 +20,8 @@ _FLAG_WARNINGS = {
     "fixed_inputs": "no input varies between calls, so a kernel that remembers its result would pass. "
     "Draw them at random in the inputs function, without a fixed seed, or in a harness with random_input",
     "undeclared_dtype": "the kernel returns a narrow type, and so has chosen its own tolerance. Give measure a dtype",
+    "weak_check": "a gross error could have passed the check, since the reference's own rounding errors are large, or "
+    "it barely changes an argument. Check the kernel in a wider type too, or on other inputs",
     "unrepeatable_reference": "no timed call was compared, since the reference gives other values each time that it "
     "runs. Make it depend on the inputs alone",
 }

@@ -25,6 +25,7 @@ from kernelsweep.host.file_digests import digest_value
 from kernelsweep.host.forked_process import is_serving, listen
 from kernelsweep.host.process import Finished
 from kernelsweep.invalidation import observer
+from kernelsweep.invalidation.changed_inputs import drop_bytecode
 from kernelsweep.model.builds_and_runs import Run, covers_the_process
 from kernelsweep.model.path_placeholders import CELLS, ROOT, SCRATCH, fill_marks
 from kernelsweep.readers.text import output_text
@@ -160,6 +161,8 @@ def start_ahead(root: Path, jobs: Sequence[Job], servers: ForkServers | None = N
     )
     if not uses:
         return
+    for files in {run.files for job in local for run in job.all_runs if run.preload and run.preload.modules}:
+        drop_bytecode(map(Path, files.digests))
     if not servers:
         atexit.register((stack := ExitStack()).close)
         if inherited := os.environ.pop(SERVERS_VARIABLE, None):

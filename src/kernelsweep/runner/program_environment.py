@@ -3,16 +3,15 @@
 In particular, a git revision's program must not run the work tree's code in place of its own.
 """
 
-import glob
 import os
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
+from kernelsweep.invalidation.changed_inputs import drop_bytecode
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.invalidation.observer import Access
 from kernelsweep.model.builds_and_runs import Build, Files, Run
@@ -131,19 +130,11 @@ def _harness_path(scratch: str) -> str:
 
 @cache
 def _prepare_project(files: Files) -> None:
-    _drop_bytecode(map(Path, files.digests))
+    drop_bytecode(map(Path, files.digests))
 
 
 @cache
 def _prepare_copy(workspace: Workspace, build: Build, files: Files, cwd: str) -> None:
     folder = workspace.folder(build)
     prepare_to_run(folder, files.digests, workspace.root, cwd)
-    _drop_bytecode(map(folder.copy_of, files.digests))
-
-
-def _drop_bytecode(files: Iterable[Path]) -> None:
-    """Removes the modules' bytecode, which Python would still run after an edit that kept their size and mtime."""
-    for source in (path for path in files if path.suffix == ".py"):
-        for bytecode in (source.parent / "__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
-            with suppress(OSError):
-                bytecode.unlink()
+    drop_bytecode(map(folder.copy_of, files.digests))

@@ -79,11 +79,17 @@ class Waves:
             self.size = self._largest = len(members) // 2
             wrong = [any(outcome.status == "wrong" for outcome in each.outcomes.values()) for each in attempts]
             return {number: each for number, each, is_wrong in zip(members, attempts, wrong, strict=True) if is_wrong}
+        # It may be the wave's fault, as where each process takes one port or lock. By itself, it has all that it needs.
+        is_stuck = [
+            not is_ready and _may_be_crowded_out(end) for end, is_ready in zip(endings, is_prepared, strict=True)
+        ]
+        if any(is_stuck):
+            self.size = self._largest = 1
         for command in {runs[0].command for runs in members.values()}:
             self._workspace.host_cache.note(str(self.size), "wave size", command)
-        # By itself, it has all the cores, and the whole time limit for each cell.
-        is_late = [ending.timed_out and not is_ready for ending, is_ready in zip(endings, is_prepared, strict=True)]
-        return {number: None if late else each for number, each, late in zip(members, attempts, is_late, strict=True)}
+        return {
+            number: None if stuck else each for number, each, stuck in zip(members, attempts, is_stuck, strict=True)
+        }
 
     def _launch(self, runs: Sequence[Run]) -> Launch:
         return Launch(self._workspace, runs, self.make_instrument, is_in_a_wave=True)
@@ -129,6 +135,10 @@ def _take_turns(launches: Sequence[Launch], forks: Sequence[ForkedProcess]) -> l
     for fork in in_order_of_ending(forks, max(launch.timeout for launch in launches)):
         launches[forks.index(fork)].instrument.read_ahead()
     return is_prepared
+
+
+def _may_be_crowded_out(ending: Finished) -> bool:
+    return ending.timed_out or ending.crash == describe_exit(1)
 
 
 def _ran_out_of_memory(ending: Finished) -> bool:

@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from kernelsweep.harness import FORK_SERVER_SOURCE
-from kernelsweep.harness.functions.loading import CannotMeasure, load
+from kernelsweep.harness.functions.loading import CannotMeasure, load, require_the_preloaded_libraries
 from kernelsweep.harness.functions.measurement import FunctionMeasurement
 from kernelsweep.harness.functions.passes import Subject
 from kernelsweep.harness.functions.turns import end_turn, is_in_a_wave, wait_for_turn
@@ -36,6 +36,8 @@ def main() -> None:
     del sys.argv[1:]
     functions: dict[str, Any] = {role: load(*names) for role in _FUNCTIONS if (names := getattr(options, role))}
     subject = Subject(**functions, **{name: getattr(options, name) for name in ("mutates", "backward", "rtol", "atol")})
+    if _is_a_fork():
+        require_the_preloaded_libraries()
     requests = read_requests(options.cells)
     prepared = _compile_all(subject, requests) if is_in_a_wave() else {}
     wait_for_turn()
@@ -88,6 +90,10 @@ def _report(subject: Subject, request: dict[str, Any], prepared: Prepared) -> Re
         return {"status": "unsupported", "reason": str(error) or "the function raised NotImplementedError"}
 
 
+def _is_a_fork() -> bool:
+    return any(word.endswith(FORK_SERVER_SOURCE.name) for word in sys.orig_argv[:2])
+
+
 def _exit_quickly() -> None:
     """Ends the process without taking the libraries down, which takes longer than measuring."""
     atexit._run_exitfuncs()
@@ -106,5 +112,5 @@ if __name__ == "__main__":
             traceback.print_exception(problem.__cause__)
         sys.exit(1)
     # ncu and the sanitizer need an ordinary exit, and never watch a fork.
-    if any(word.endswith(FORK_SERVER_SOURCE.name) for word in sys.orig_argv[:2]):
+    if _is_a_fork():
         _exit_quickly()

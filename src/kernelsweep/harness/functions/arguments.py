@@ -1,6 +1,5 @@
 """A function's arguments: drawn anew for each call, and copied between guard bands so that stray writes show."""
 
-import copy
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -84,7 +83,7 @@ class Arguments:
         def copied(leaf: Any) -> Any:
             name = next(names)
             if not self.library.is_own(leaf):
-                return copy.copy(leaf) if isinstance(leaf, list) else leaf
+                return _unguarded_copy(leaf)
             if id(leaf) not in made:
                 layout, guarded = self._layout_of(leaf), earlier.pop(name, None)
                 if not guarded or guarded.layout != layout or guarded in self._copies.values():
@@ -100,8 +99,8 @@ class Arguments:
         """Copies of the arguments in which the floating-point arrays have these types."""
 
         def widen(leaf: Any) -> Any:
-            if not (self.library.is_array(leaf) and (self.library.is_own(leaf) or hasattr(leaf, "to"))):
-                return copy.copy(leaf) if isinstance(leaf, list) else leaf
+            if not self._is_of_the_library(leaf):
+                return _unguarded_copy(leaf)
             dtype = {"f": real, "c": complex_}.get(self.library.kind_of(leaf.dtype), leaf.dtype)
             wide = self.library.cast(leaf, dtype)
             wide = self.library.copy(wide) if dtype == leaf.dtype else wide
@@ -110,7 +109,7 @@ class Arguments:
         return [map_leaves(widen, argument) for argument in self.originals]
 
     def float_types(self) -> list[Any]:
-        types = (leaf.dtype for _, leaf in named_leaves(self.originals) if self.library.is_array(leaf))
+        types = (leaf.dtype for _, leaf in named_leaves(self.originals) if self._is_of_the_library(leaf))
         return [dtype for dtype in types if self.library.kind_of(dtype) in "fc"]
 
     def layouts(self) -> list[Layout]:
@@ -131,7 +130,7 @@ class Arguments:
         for name, original in named_leaves(self.originals):
             if name in writable or (own := self._copies.get(name)) in aliased:
                 continue
-            if not own.equals(original) if own else name not in given or self._differ(original, given[name]):
+            if not own.equals(original) if own else is_numeric(original) and self._differ(original, given.get(name)):
                 return f"changed an input, {name}. If it works in place, list that position in `mutates`"
         return None
 
@@ -152,6 +151,9 @@ class Arguments:
         with blaming("the inputs function"):
             return _as_arguments(self._inputs(**keywords))
 
+    def _is_of_the_library(self, leaf: Any) -> bool:
+        return self.library.is_own(leaf) or (self.library.is_array(leaf) and hasattr(leaf, "to"))
+
     def _layout_of(self, array: Array) -> Layout:
         misalignment = self.library.address(array) % _ALIGNMENT
         return Layout(tuple(array.shape), self.library.strides(array), array.dtype, misalignment)
@@ -169,6 +171,13 @@ def named_leaves(arguments: list[Any], positions: Collection[int] | None = None)
     for position, argument in enumerate(arguments):
         if positions is None or position in positions:
             yield from leaves(argument, f"argument {position}")
+
+
+def _unguarded_copy(leaf: Any) -> Any:
+    """A copy of a list or of another kind of array, such as a sparse one. Any other object is shared."""
+    if hasattr(leaf, "clone") and hasattr(leaf, "requires_grad"):
+        return leaf.detach().clone().requires_grad_(leaf.requires_grad)
+    return leaf.copy() if isinstance(leaf, list) or (hasattr(leaf, "copy") and hasattr(leaf, "shape")) else leaf
 
 
 def _as_arguments(returned: Any) -> list[Any]:

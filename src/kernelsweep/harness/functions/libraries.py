@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelsweep.harness.functions.loading import CannotMeasure
 from kernelsweep.harness.python.arrays import Array, CuPy, NumPy, Torch
+from kernelsweep.harness.python.buffers import POISON
 
 # Freeing less is not worth the time that it takes to allocate it again.
 _WORTH_FREEING_BYTES = 1 << 30
@@ -42,8 +43,13 @@ class NumPyLibrary(NumPy):
     def from_numbers(self, numbers: Any) -> Array:
         return self.module.asarray(numbers)
 
-    def can_poison(self, array: Array) -> bool:
-        return self.is_own(array) and self.is_contiguous(array) and getattr(array.flags, "writeable", True)
+    def poison_free_memory(self, sizes: Iterable[int]) -> None:
+        """Leaves NaN in the memory that arrays of these sizes are likely to get next."""
+        blocks = [self._filled(size) for size in sizes]
+        blocks.clear()
+
+    def _filled(self, size: int) -> Array:
+        return self.module.full(size, POISON[0], self.module.uint8)
 
     def peak_bytes(self, call: Callable[[], Any]) -> tuple[Any, int | None]:
         """Makes a call, and returns its result and the most memory that it had allocated at once."""
@@ -114,8 +120,8 @@ class TorchLibrary(Torch, NumPyLibrary):
         wide = {"f": self.module.float64, "c": self.module.complex128}.get(self.kind_of(guessed), guessed)
         return self.module.tensor(numbers, dtype=wide, device=self._device)
 
-    def can_poison(self, array: Array) -> bool:
-        return self.is_own(array) and self.is_contiguous(array)
+    def _filled(self, size: int) -> Array:
+        return self.module.full((size,), POISON[0], dtype=self.module.uint8, device=self._device)
 
     def peak_bytes(self, call: Callable[[], Any]) -> tuple[Any, int | None]:
         if not self.on_gpu:

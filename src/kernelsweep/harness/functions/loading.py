@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, reduce
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +18,7 @@ from kernelsweep.harness.python.timed_calls import Wrong, whole_number
 
 Function = Callable[..., Any]
 
+_LIBRARIES = ("numpy", "torch", "triton", "cupy")
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -38,7 +39,10 @@ def blaming(culprit: str) -> Iterator[None]:
     except (CannotMeasure, NotImplementedError, Wrong):
         raise
     except (Exception, SystemExit) as error:
-        raise CannotMeasure(f"{culprit} raised {type(error).__name__}: {' '.join(str(error).split())}") from error
+        text = " ".join(str(error).split())
+        if "does not require grad" in text:
+            text += ". Without `backward`, a call runs under no_grad"
+        raise CannotMeasure(f"{culprit} raised {type(error).__name__}: {text}") from error
 
 
 def load(source: str, name: str) -> Function:
@@ -53,6 +57,21 @@ def load(source: str, name: str) -> Function:
     if not callable(found):
         raise CannotMeasure(f"{source}:{name} is a {type(found).__name__}, and not a function or a class")
     return found
+
+
+def require_the_preloaded_libraries() -> None:
+    """Raises if the user's code has put another copy of a preloaded library on the path."""
+    for name in _LIBRARIES:
+        loaded, first = getattr(sys.modules.get(name), "__file__", None), PathFinder.find_spec(name)
+        if (
+            loaded
+            and first
+            and first.submodule_search_locations
+            and first.origin
+            and not os.path.samefile(loaded, first.origin)
+        ):
+            problem = f"the code's own sys.path has {first.origin}, but {loaded} was preloaded"
+            raise CannotMeasure(f"{problem}. Put that folder on PYTHONPATH, or turn `preload` off")
 
 
 def is_file_name(source: str) -> bool:
@@ -99,7 +118,9 @@ def _load_file(path: str) -> ModuleType:
     top, parts = Path(path).parent, [Path(path).stem]
     while (top / "__init__.py").is_file() and top.name.isidentifier():
         top, parts = top.parent, [top.name, *parts]
-    sys.path[:0] = [str(top)] if len(parts) == 1 else []
+    # Last if it has a file such as triton.py, which would hide the library.
+    hides = any((top / f"{name}.py").exists() for name in _LIBRARIES)
+    sys.path[:0] = [str(top)] if len(parts) == 1 and not hides else []
     sys.path += [folder for folder in (str(top), os.path.dirname(path)) if folder not in sys.path]
     name = ".".join(parts).removesuffix(".__init__")
     if not _is_importable_as(name, path):

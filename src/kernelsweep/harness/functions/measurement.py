@@ -40,6 +40,7 @@ class FunctionMeasurement(TimedCalls):
         self._probed_layouts: object = None
         # The arguments of the call that was prepared last.
         self._given: list[Any] = []
+        self._result_sizes: list[int] = []
         self._peak_bytes: int | None = None
         self.first_fault: Report | None = None
         if isinstance(self.library, TorchLibrary):
@@ -69,7 +70,8 @@ class FunctionMeasurement(TimedCalls):
             report = self._report_of(fault)
         finally:
             self._release()
-        return {"status": "ok", **report, **({} if self._arguments.has_varied else {"fixed_inputs": True})}
+        flags = {"fixed_inputs": not self._arguments.has_varied, "weak_check": self._check and self._check.is_weak}
+        return {"status": "ok", **report, **{name: True for name, applies in flags.items() if applies}}
 
     def _report_of(self, fault: Wrong) -> Report:
         if isinstance(fault, WrongValues) and self._stage == "check" and not self._is_reference_repeatable():
@@ -128,6 +130,7 @@ class FunctionMeasurement(TimedCalls):
             self._launch = lambda: [(forward(), {})]
         else:
             self._launch = self._with_backward(forward, differentiated, times_both_passes)
+        self.library.poison_free_memory(self._result_sizes)
         self.library.synchronize()
 
     def _forward(self) -> tuple[Callable[[], Any], dict[str, Any]]:
@@ -157,25 +160,21 @@ class FunctionMeasurement(TimedCalls):
         got = self._check.outputs_of(returned, self._given, self.callee)
         if broken := self._arguments.broken_rule(self._subject.mutates):
             raise Wrong(broken)
-        self._overwrite(returned, self.callee)
+        self._note_result(returned)
         del returned
-        if fault := self._check.mismatch(got, self._seed, self._output_types, self._overwrite):
+        if fault := self._check.mismatch(got, self._seed, self._output_types):
             raise WrongValues(fault)
 
     def _poison(self, result: list[Any]) -> None:
-        for returned in result:
-            self._overwrite(Returned(*returned), self.callee)
+        # The result itself is left alone, since the function may keep it. `_prepare` poisons the memory that it frees.
+        while result:
+            self._note_result(Returned(*result.pop()))
 
-    def _overwrite(self, returned: Returned, callee: Callee) -> None:
-        if (
-            self._subject.backward
-            and callee is self.callee
-            and callee.output_types(returned.result) != self._output_types
-        ):
+    def _note_result(self, returned: Returned) -> None:
+        if self._subject.backward and self.callee.output_types(returned.result) != self._output_types:
             raise CannotMeasure("the outputs' shapes depend on the inputs' values. Time the backward pass with `only`")
-        for _, array in leaves((returned.result, returned.gradients), "") if self._has_reference else ():
-            if self.library.can_poison(array) and not (self._arguments.hold(array) or callee.holds(array)):
-                self.library.poison(array)
+        arrays = (each for _, each in leaves([*returned], "") if self._has_reference and self.library.is_own(each))
+        self._result_sizes = [each.nbytes for each in arrays if not self._arguments.hold(each)]
 
     def _release(self) -> None:
         self._launch, self._given = list, []

@@ -1,6 +1,9 @@
-"""Walks arguments and results, which may be tuples, lists and dicts of arrays and numbers."""
+"""Walks arguments and results, which may be tuples, lists, dicts and dataclasses of arrays and numbers."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 NUMBERS = (bool, int, float, complex)
@@ -13,6 +16,10 @@ def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if not _is_container(value):
         yield name, value
         return
+    if _has_fields(value):
+        for field, item in vars(value).items():
+            yield from leaves(item, f"{name}.{field}")
+        return
     for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
         yield from leaves(item, f"{name}[{key!r}]")
 
@@ -21,6 +28,9 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     """The same structure, with the function applied to each leaf in the order of `leaves`."""
     if not _is_container(value):
         return function(value)
+    if _has_fields(value):
+        vars(mapped := copy.copy(value)).update(map_leaves(function, vars(value)))
+        return mapped
     if isinstance(value, Mapping):
         return {key: map_leaves(function, item) for key, item in value.items()}
     items = [map_leaves(function, item) for item in value]
@@ -35,4 +45,9 @@ def is_numeric(value: Any) -> bool:
 def _is_container(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return len(value) <= _LONGEST_LIST or not is_numeric(value)
-    return isinstance(value, Mapping)
+    return isinstance(value, Mapping) or _has_fields(value)
+
+
+def _has_fields(value: Any) -> bool:
+    is_record = isinstance(value, SimpleNamespace) or (is_dataclass(value) and not isinstance(value, type | Mapping))
+    return is_record and hasattr(value, "__dict__")

@@ -60,10 +60,10 @@ class Callee:
         self._function = function
         self._keywords = Keywords(function if self._module is None else self._module.forward)
         self.weights: dict[str, Array] = {} if self._module is None else dict(self._module.named_parameters())
-        self._buffers = [] if self._module is None else [(each, each.clone()) for each in self._module.buffers()]
+        buffers = [] if self._module is None else self._module.buffers()
+        self._buffers = [(each, each.clone()) for each in buffers if library.is_own(each)]
         state = [*self.weights.values(), *(each for each, _ in self._buffers)]
-        self._storages = {each.untyped_storage().data_ptr() for each in state if library.is_own(each)}
-        self.state_bytes = sum(each.numel() * each.element_size() for each in state)
+        self.state_bytes = sum(each.numel() * each.element_size() for each in state if library.is_own(each))
 
     def _construct(self, kind: Function) -> Function:
         init, arguments = self._subject.init, list[Any]()
@@ -78,10 +78,6 @@ class Callee:
             instance: Function = kind(*arguments, **Keywords(kind).values(self._params, len(arguments)))
         return instance
 
-    def holds(self, array: Array) -> bool:
-        """Whether the array is a view of one of the module's weights or buffers."""
-        return bool(self._storages) and array.untyped_storage().data_ptr() in self._storages
-
     def forward(self, arguments: list[Any], seed: int) -> tuple[Callable[[], Any], dict[str, Array]]:
         """Sets up a forward pass. Returns the function that makes it, and the tensors that get gradients."""
         differentiated: dict[str, Array] = {}
@@ -92,7 +88,7 @@ class Callee:
             # Every call starts from the same state, however many the reference has missed.
             for buffer, initial in self._buffers:
                 buffer.copy_(initial)
-            torch.set_grad_enabled(bool(self._subject.backward or marked or self._module is None))
+            torch.set_grad_enabled(bool(self._subject.backward or marked))
             if self._subject.backward:
                 floats = {name: each for name, each in tensors.items() if self._library.kind_of(each.dtype) in "fc"}
                 differentiated = {name: tensor.requires_grad_() for name, tensor in (marked or floats).items()}

@@ -1,7 +1,7 @@
 """Runs the reference on a call's arguments, and says how the call's outputs differ from the reference's."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property, partial
 from random import Random
@@ -11,7 +11,7 @@ from kernelsweep.harness.functions.arguments import Arguments, named_leaves
 from kernelsweep.harness.functions.loading import CannotMeasure, Function, blaming
 from kernelsweep.harness.functions.nested_values import is_numeric, leaves
 from kernelsweep.harness.functions.passes import Callee, OutputTypes, Returned, Subject
-from kernelsweep.harness.functions.tolerance import FEW_VALUES, Output, OutputComparer, Tolerance
+from kernelsweep.harness.functions.tolerance import FEW_VALUES, LOOSEST, Output, OutputComparer, Tolerance
 from kernelsweep.harness.functions.turns import is_in_a_wave
 from kernelsweep.harness.python.arrays import Array
 from kernelsweep.harness.python.buffers import snapshot
@@ -33,6 +33,9 @@ class ReferenceCheck:
 
     def __init__(self, reference: Function, subject: Subject, params: Mapping[str, Any], arguments: Arguments) -> None:
         self._subject, self._arguments, self._library = subject, arguments, arguments.library
+        # Whether a call has passed under a tolerance that a gross error would have passed too.
+        self.is_weak = False
+        self._has_seen_updates = False
         self._comparer = OutputComparer(self._library)
         self._reference = cache(partial(Callee, reference, subject, params, self._library))
 
@@ -46,7 +49,7 @@ class ReferenceCheck:
                 values = self._library.from_numbers(value)
             elif self._library.is_array(value) or hasattr(value, "__cuda_array_interface__"):
                 values = snapshot(self._library, self._library.plain(value))
-            elif value is None or not name.startswith("output"):
+            elif isinstance(value, str | None) and (value is None or name in written):
                 continue
             else:
                 raise CannotMeasure(f"{name} is a {type(value).__name__}, and only arrays and numbers can be compared")
@@ -55,12 +58,12 @@ class ReferenceCheck:
                 outputs.optional.add(name)
         return outputs
 
-    def mismatch(self, got: Outputs, seed: int, types: OutputTypes, poison: Callable[..., None]) -> str | None:
+    def mismatch(self, got: Outputs, seed: int, types: OutputTypes) -> str | None:
         """How the outputs differ from the reference's for the current arguments, or None.
 
-        `seed` and `types` are those of the call. `poison` overwrites what the reference returns.
+        `seed` and `types` are those of the call.
         """
-        self._seed, self._types, self._poison = seed, types, poison
+        self._seed, self._types = seed, types
         self.__dict__.pop("_exact", None)
         try:
             with _without_numpy_warnings():
@@ -70,7 +73,7 @@ class ReferenceCheck:
 
     def is_repeatable(self) -> bool:
         """Whether a second run of the reference on the same arguments would pass as its first."""
-        return self.mismatch(self._run(), self._seed, self._types, self._poison) is None
+        return self.mismatch(self._run(), self._seed, self._types) is None
 
     def _first_mismatch(self, got: Outputs, expected: Outputs) -> str | None:
         if not expected:
@@ -85,12 +88,34 @@ class ReferenceCheck:
             if got[name].shape != expected[name].shape:
                 return f"{name} has the shape {got[name].shape}, and the reference's {expected[name].shape}"
             if (dtype := self._type_of(got[name], expected[name])) is None:
-                return f"{name} is {got[name].values.dtype}, and the reference's is {expected[name].values.dtype}"
+                types = f"{got[name].values.dtype}, and the reference's is {expected[name].values.dtype}"
+                return f"{name} is {types}. Make both return one type"
             if fault := self._mismatch_of(name, got[name], expected[name].values, dtype):
                 if self._is_given() or len(got[name].values) >= FEW_VALUES or not self._comparer.is_rounded(dtype):
                     return fault
                 suspects[name] = dtype, fault
-        return self._after_more_draws(suspects, got, expected) if suspects else None
+        if suspects:
+            return self._after_more_draws(suspects, got, expected)
+        self._look_for_unseen_updates(expected)
+        return None
+
+    def _look_for_unseen_updates(self, expected: Outputs) -> None:
+        """Notes if the reference changes an argument by so little that doing nothing would pass."""
+        written = [] if self._has_seen_updates else named_leaves(self._arguments.originals, self._subject.mutates)
+        self._has_seen_updates = True
+        for name, original in (each for each in written if self._library.is_own(each[1])):
+            before, after = (
+                Output(self._library.plain(original).reshape(-1), expected[name].shape),
+                expected[name].values,
+            )
+            if len(before.values) == len(after) and self._comparer.mismatch(name, before, after, Tolerance(0, 0)):
+                self.is_weak |= not self._comparer.mismatch(
+                    name, before, after, self._first_tolerance(after.dtype, after)
+                )
+
+    def _first_tolerance(self, dtype: Any, expected: Array) -> Tolerance:
+        given = Tolerance(self._subject.rtol or 0, self._subject.atol or 0)
+        return given if self._is_given() else self._comparer.of_type(dtype, expected)
 
     def _type_of(self, got: Output, expected: Output) -> Any:
         """The type whose precision the output must have, or None if its own is not allowed."""
@@ -99,15 +124,16 @@ class ReferenceCheck:
         if got.is_untyped or expected.is_untyped:
             return wanted if not (expected.is_untyped and comparer.is_rounded(wanted)) else widest
         # A reference in float64 for narrower inputs is there to be exact, and not to set the type.
-        is_exact = wanted == self._library.module.float64 and self._library.kind_of(own) == "f"
+        exact = {"f": self._library.module.float64, "c": self._library.module.complex128}
+        is_exact = self._comparer.is_rounded(own) and wanted == exact[self._library.kind_of(own)]
         return own if own == wanted or (is_exact and comparer.epsilon(own) <= comparer.epsilon(widest)) else None
 
     def _is_given(self) -> bool:
         return self._subject.rtol is not None or self._subject.atol is not None
 
     def _mismatch_of(self, name: str, got: Output, expected: Array, dtype: Any) -> str | None:
-        comparer, given = self._comparer, Tolerance(self._subject.rtol or 0, self._subject.atol or 0)
-        fault = comparer.mismatch(name, got, expected, given if self._is_given() else comparer.of_type(dtype, expected))
+        comparer = self._comparer
+        fault = comparer.mismatch(name, got, expected, self._first_tolerance(dtype, expected))
         if fault and comparer.has_nan(expected):
             raise CannotMeasure(f"the reference has NaN in {name}, and so cannot judge it. Change the inputs")
         if not fault or self._is_given():
@@ -115,16 +141,18 @@ class ReferenceCheck:
         exact = self._exact.get(name) if isinstance(self._exact, Outputs) else None
         if exact is None or exact.shape != got.shape:
             cause = self._exact if isinstance(self._exact, str) else "its outputs change"
-            return f"{fault}. Set rtol and atol if that is too strict: in higher precision, {cause}"
+            return f"{fault}. No tolerance could be derived: in higher precision, {cause}"
         if not comparer.is_rounded(dtype):
             # Rounding decides a near tie in an argmax, and either side of it is right.
             return None if comparer.equals_either(got.values, expected, exact.values) else fault
         comparer.patch_overflows(exact.values, expected)
-        if tolerance := comparer.derived(dtype, [(expected, exact.values)]):
-            return comparer.mismatch(name, got, exact.values, tolerance)
-        return (
-            f"{fault}. Set rtol and atol if that is too strict: in higher precision, the reference gives other values"
-        )
+        if not (tolerance := comparer.derived(dtype, [(expected, exact.values)])):
+            return f"{fault}. No tolerance could be derived: in higher precision, the reference gives other values"
+        fault = comparer.mismatch(name, got, exact.values, tolerance)
+        if not fault and tolerance.rtol > LOOSEST:
+            # As where rounding flips a ReLU's gate. A kernel that is nearly exact needs none of that room.
+            self.is_weak |= bool(comparer.mismatch(name, got, exact.values, comparer.of_type(dtype, exact.values)))
+        return fault
 
     def _after_more_draws(self, suspects: dict[str, tuple[Any, str]], got: Outputs, expected: Outputs) -> str | None:
         """Judges outputs of few values again, with the reference's scale and error over several inputs.
@@ -173,9 +201,7 @@ class ReferenceCheck:
         if self._subject.backward:
             returned = reference.backward(returned.result, differentiated, self._upstream(reference, returned.result))
         self._library.synchronize()
-        outputs = self.outputs_of(returned, given, reference)
-        self._poison(returned, reference)
-        return outputs
+        return self.outputs_of(returned, given, reference)
 
     def _upstream(self, reference: Callee, result: Any) -> dict[str, Array]:
         """The gradients that the call got, and new ones for outputs that it did not track."""
