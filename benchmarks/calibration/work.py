@@ -22,7 +22,8 @@ def converge(x, out, steps, BLOCK: tl.constexpr):
     tl.store(out + places, value)
 
 
-def make_inputs(bound, us):
+def make_inputs(bound, us, copy):
+    """Every `copy` is the same, and makes a further comparison of one kernel."""
     return (torch.randn(BLOCK * 128 if bound == "compute" else us * VALUES_PER_US),)
 
 

@@ -10,7 +10,6 @@ flags:
   plus 1%: {call: work.py:plus_1_in_100}
   plus 5%: {call: work.py:plus_5_in_100}
 
-# The functions ignore `copy`, which makes further comparisons of the same kernel.
 x-pair: &pair {kernel: work, flags: [baseline, identical]}
 x-compute: &compute {bound: compute, us: [1, 3, 10, 30, 100, 300]}
 x-memory: &memory {bound: memory, us: [1, 2, 3, 10]}

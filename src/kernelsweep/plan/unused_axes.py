@@ -17,7 +17,6 @@ from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.python_runs import is_named_in, names_a_module
 
 _COMMANDS = ("run", "prefix", "prime", "extra_args")
-_FOR_A_CALL = "name it in a function's signature, or remove the axis."
 _TEXTS = ("cwd", "file", "ncu")
 
 
@@ -29,11 +28,13 @@ def unused_axis_warnings(config: Config, plans: Sequence[CellPlan]) -> list[str]
         for axis, nearest in _unused(config, config.experiments[name], own):
             experiments[axis].append(name)
             meant[axis] = meant.get(axis) or nearest
-    return [_warning(axis, names, meant[axis]) for axis, names in experiments.items()]
+    has_calls = bool(experiments) and any(plan.cell.settings.common.call for plan in plans)
+    return [_warning(axis, names, meant[axis], has_calls) for axis, names in experiments.items()]
 
 
-def _warning(axis: str, experiments: Sequence[str], nearest: str | None) -> str:
-    remedy = f"Did you mean '{nearest}'?" if nearest else f"Put {{{axis}}} into a command, {_FOR_A_CALL}"
+def _warning(axis: str, experiments: Sequence[str], nearest: str | None, has_calls: bool) -> str:
+    use = f"Name {axis} in a function's signature" if has_calls else f"Put {{{axis}}} into a command"
+    remedy = f"Did you mean '{nearest}'?" if nearest else f"{use}, or remove the axis."
     where = f"experiment{'s' * (len(experiments) > 1)} {', '.join(experiments)}"
     return f"nothing uses the axis '{axis}' of the {where}, so it does not change what is measured. {remedy}"
 
@@ -71,12 +72,12 @@ def _axes_with_settings(experiment: Experiment) -> Iterator[str]:
 def _axes_in_signatures(plans: Sequence[CellPlan]) -> set[str]:
     """The axes that a call's functions may name. Those of an installed module cannot be seen, and may name any."""
     calls = (plan for plan in plans if plan.cell.settings.common.call)
-    distinct = {(run.files, p.cell.settings, tuple(p.cell.axes)) for p in calls for run in p.runs.values()}
+    distinct = {(p.timed and p.timed.files, p.cell.settings, tuple(p.cell.axes)) for p in calls}
     return {
         axis
         for files, settings, axes in distinct
         for axis in axes
-        if axis.startswith("harness_") or is_named_in(axis, files) or names_a_module(settings.common)
+        if not files or axis.startswith("harness_") or is_named_in(axis, files) or names_a_module(settings.common)
     }
 
 
