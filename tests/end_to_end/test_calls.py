@@ -118,6 +118,16 @@ def test_a_wave_with_too_little_room_becomes_smaller_and_fails_no_cell(project, 
     assert 1 <= sum(event == "no room" for event, *_ in events(project)) <= 12
 
 
+def test_cells_share_the_calls_of_a_process_until_a_comparison_proves_close(project):
+    project.write("kernels.py", KERNELS + "\n    same = plain\n")
+    configure(project, ["plain", "same"], sizes=range(1, 11))
+    config = (project.root / "config/config.yaml").read_text()
+    project.configure(config.replace("max_blocks: 12", "max_blocks: 11\n      margin: 0"))
+    project.run()
+    calls = {(each["block"] >= 10, len(each["samples_ns"])) for each in project.table("samples")}
+    assert (max(n for is_late, n in calls if not is_late), max(n for is_late, n in calls if is_late)) == (16, 32)
+
+
 def test_a_hang_or_a_crash_in_a_wave_costs_only_its_own_cell_and_leaves_no_process(project):
     faults = """
     def hangs(x, factor):

@@ -196,6 +196,8 @@ class Run:
     prime: "Run | None" = None
     # Set for each process of a timing.
     checks: Checks = ONLY_THE_LAST_CALL
+    # Whether the process is one of a comparison that could have stopped, but is too close to call.
+    is_close: bool = False
     # Whether file reads are observed. False for timed processes, whose warm-up has shown what they read.
     is_observed: bool = True
 

@@ -23,6 +23,8 @@ from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.process_outcomes import Attempt, interpret
 from kernelsweep.runner.wait_for_quiet_gpu import monitor_gpu
 
+# Drawing a function's inputs takes longer than most calls, so the cells of a process share its timed calls.
+_CALLS_PER_PROCESS, _FEWEST_CALLS, _MOST_CALLS = 160, 8, 32
 _SEVERAL_STARTS = "the prefix starts {} several times, and their logs overwrite each other. Move the launcher to `run`"
 
 PartialResultsCallback = Callable[[dict[Run, Outcome]], None]
@@ -78,7 +80,9 @@ class Launch:
         self._cache = workspace.cache_of(first)
         paths = self._paths()
         if first.params is not None:
-            Path(paths[path_placeholders.CELLS]).write_bytes(b"".join(_request(workspace, run) for run in runs))
+            Path(paths[path_placeholders.CELLS]).write_bytes(
+                b"".join(_request(workspace, run, len(runs)) for run in runs)
+            )
         if instrument.fault_key and (fault := workspace.host_cache.lookup("fault", instrument.fault_key)):
             raise MachineFault(fault)
         self._cwd, paths[path_placeholders.ROOT] = program_environment.enter(workspace, first, paths)
@@ -207,11 +211,15 @@ class _BatchProgress:
         return bool(reported)
 
 
-def _request(workspace: Workspace, run: Run) -> bytes:
-    """One cell's line in the file that a batch program gets as {cells}."""
+def _request(workspace: Workspace, run: Run, cells: int) -> bytes:
+    """One cell's line in the file that a batch program gets as {cells}. The process has `cells` of them."""
     path = workspace.paths(None, run.data).get(path_placeholders.DATASET)
     request: dict[str, object] = {"id": cell_id(run), "stage": run.stage, "path": path, "params": run.params}
     # Other programs may refuse fields that they do not know.
     if run.stage == "timing" and HARNESS in (*run.tools, *(run.build.tools if run.build else ())):
         request |= run.checks._asdict()
+    if run.is_a_call:
+        request["calls"] = (
+            _MOST_CALLS if run.is_close else min(_MOST_CALLS, max(_FEWEST_CALLS, _CALLS_PER_PROCESS // cells))
+        )
     return os.fsencode(json.dumps(request, ensure_ascii=False) + "\n")

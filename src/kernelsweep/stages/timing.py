@@ -48,6 +48,7 @@ class _Process(NamedTuple):
     block: int
     position: int
     checks: Checks
+    is_close: bool = False
 
 
 def work(workspace: Workspace) -> None:
@@ -190,8 +191,9 @@ class BlockRunner:
         if self._is_in_waves:
             fitting = (self._waves.size - len(warm_ups)) // len(layouts[0].processes)
             layouts += [lay_out() for _ in range(1, int(min(at_most, fitting, self.blocks_left())))]
+        is_close = done >= self._fewest_blocks
         processes = [
-            _Process(slots, self._block + later, position, self._checks(slots[0].arm, alone, done + later))
+            _Process(slots, self._block + later, position, self._checks(slots[0].arm, alone, done + later), is_close)
             for later, layout in enumerate(layouts)
             for position, slots in enumerate(layout.processes)
         ]
@@ -298,8 +300,9 @@ def _runs_of(process: _Process, is_forked: bool) -> list[Run]:
     for run in (slot.arm.run for slot in process.slots):
         key = digest_value([run.key, seen[run.key]]) if seen[run.key] else run.key
         seen[run.key] += 1
-        preload = run.preload if is_forked else None
-        runs.append(replace(run, key=key, checks=process.checks, is_observed=process.block == WARM_UP, preload=preload))
+        own = replace(run, key=key, checks=process.checks, is_close=process.is_close)
+        own.is_observed, own.preload = process.block == WARM_UP, run.preload if is_forked else None
+        runs.append(own)
     return runs
 
 

@@ -13,9 +13,7 @@ from kernelsweep.harness.functions.reference_check import ReferenceCheck
 from kernelsweep.harness.functions.turns import alone_while_tuning
 from kernelsweep.harness.python.timed_calls import Report, TimedCalls, Wrong, WrongValues
 
-# Drawing a call's inputs takes longer than most calls, and processes differ more than their calls do.
-_CALLS = 8
-# A slow function gets fewer, so that a process's timed calls take about this long.
+# A slow function gets fewer calls, so that a cell's timed ones take about this long.
 _SECONDS_OF_CALLS = 0.2
 _FEWEST_CALLS = 4
 
@@ -96,7 +94,7 @@ class FunctionMeasurement(TimedCalls):
         self._untimed_call()
         if "harness_calls" not in self._params:
             fitting = max(_FEWEST_CALLS, int(_SECONDS_OF_CALLS / (monotonic() - started)))
-            self._settings = self._settings._replace(calls=min(self._settings.calls, _CALLS, fitting))
+            self._settings = self._settings._replace(calls=min(self._settings.calls, fitting))
         try:
             # `compile` has made two of them.
             report = self._measure(warm_ups_made=3)

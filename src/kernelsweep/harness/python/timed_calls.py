@@ -41,7 +41,7 @@ def settings_of(request: Mapping[str, Any]) -> Settings:
     return Settings(
         warm_ups=setting("harness_warm_ups", 3),
         # ncu replays each launch itself, so one call is enough.
-        calls=1 if stage == "profile" else setting("harness_calls", 20),
+        calls=1 if stage == "profile" else setting("harness_calls", request.get("calls", 20)),
         checked_calls=setting("harness_checked_calls", 1 + random_checks),
         needs_last_check=request.get("needs_last_check", True) or "harness_checked_calls" in params,
         warm_cache=params.get("harness_warm_cache") in (True, "true"),
