@@ -81,7 +81,10 @@ def test_functions_get_statuses_and_verdicts_and_only_an_edit_measures_again(pro
     configure(project, ["plain", "slow"], sizes=[50])
     assert not project.run()
     project.write("factor.txt", "4")
-    assert project.run()
+    project.run()
+    # The two checks are observed, and stand in for the warm-ups.
+    observed = [is_observed for event, _, _, is_observed in events(project) if event == "import"]
+    assert observed == [True] * 2 + [False] * 2 * project.row(kernel="slow")["blocks"]
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a wave needs two cores")

@@ -7,6 +7,7 @@ The user's interpreter runs it as a script, so it imports only the standard libr
 A client connects, and sends the path of a request with the descriptors for stdout and stderr. The server forks a
 supervisor, which forks the program, and which kills all that the program started once it ends or the client hangs up.
 The client receives `started PID`, then `waiting` each time that the program waits for its turn, then `exited CODE`.
+A program may send `done` just before it exits with 0, since ending a CUDA context takes a while.
 """
 
 import builtins
@@ -31,11 +32,11 @@ from typing import Any
 
 # Set in a process that is to wait for its turn: the descriptor on which it does so.
 TURN_VARIABLE = "KERNELSWEEP_TURN"
-STARTED, WAITING, EXITED, REFUSED = b"started", b"waiting", b"exited", b"refused"
+STARTED, WAITING, DONE, EXITED, REFUSED = b"started", b"waiting", b"done", b"exited", b"refused"
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _CUDA_ERROR_NOT_INITIALIZED = 3
-_OBSERVER_LOG = "KERNELSWEEP_OBSERVER_LOG"
+OBSERVER_LOG = "KERNELSWEEP_OBSERVER_LOG"
 
 
 def main() -> None:
@@ -175,17 +176,17 @@ def _kill_descendants(program: int) -> None:
 
 def _become(cwd: str, env: dict[str, str]) -> None:
     """Takes on the folder, environment and module path of a new process."""
-    log, known = os.environ.get(_OBSERVER_LOG), {*os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    log, known = os.environ.get(OBSERVER_LOG), {*os.environ.get("PYTHONPATH", "").split(os.pathsep)}
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     sys.path[1:1] = [folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder not in {*known, ""}]
-    if log and _OBSERVER_LOG in env:
+    if log and OBSERVER_LOG in env:
         # What the imports read is part of what this process depends on.
         with open(log, "rb") as imported:
             entries = imported.read().split(b"\0")[:-1]
         own = os.fsencode(log), os.fsencode(sys.argv[0])
-        descriptor = os.open(env[_OBSERVER_LOG], os.O_WRONLY | os.O_APPEND)
+        descriptor = os.open(env[OBSERVER_LOG], os.O_WRONLY | os.O_APPEND)
         os.write(descriptor, b"".join(entry + b"\0" for entry in entries if not entry.endswith(own)))
         os.close(descriptor)
         ctypes.CDLL(None).kernelsweep_restart_observer()

@@ -16,12 +16,14 @@ from typing import Self
 
 import psutil
 
-from kernelsweep.harness.fork_server import EXITED, REFUSED, STARTED, WAITING
+from kernelsweep.harness.fork_server import DONE, EXITED, REFUSED, STARTED, WAITING
 from kernelsweep.host.process import Finished, collect_output, drain, read_ending
 
 _KILL_TIMEOUT_SECONDS = 15
 
 _running: list["ForkedProcess"] = []
+# The connections of those that are done, but may still hold a CUDA context.
+_exiting: list[socket.socket] = []
 
 
 class ForkedProcess:
@@ -52,7 +54,8 @@ class ForkedProcess:
         self._kill()
         for descriptor in self._output:
             os.close(descriptor)
-        self._connection.close()
+        if self._connection not in _exiting:
+            self._connection.close()
 
     def fileno(self) -> int:
         return self._connection.fileno()
@@ -101,12 +104,15 @@ class ForkedProcess:
         if word == STARTED:
             self._pid = int(rest)
         elif word != WAITING:
-            self._code = int(rest) if word == EXITED else 0 if word == REFUSED else -signal.SIGKILL
+            self._code = int(rest) if word == EXITED else 0 if word in (DONE, REFUSED) else -signal.SIGKILL
             self._finished.crash = rest.decode(errors="replace") if word == REFUSED else None
+            _exiting.extend([self._connection] if word == DONE else [])
             _running.remove(self)
         return word
 
     def _kill(self) -> None:
+        if self.has_ended:
+            return
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_WR)
         self._connection.settimeout(_KILL_TIMEOUT_SECONDS)
@@ -130,9 +136,17 @@ def in_order_of_ending(processes: Iterable[ForkedProcess], timeout: float) -> It
         yield process
 
 
+def wait_for_exits() -> None:
+    """Waits until the processes that were done have left the GPU."""
+    while _exiting:
+        with suppress(OSError), _exiting.pop() as connection:
+            connection.settimeout(_KILL_TIMEOUT_SECONDS)
+            connection.recv(4096)
+
+
 def count_forked(at_least: int) -> int:
     """How many forked processes of ours are running. Their descendants are counted only if that is under `at_least`."""
-    count = len(running := [*_running])
+    count = len(running := [*_running]) + len(_exiting)
     for process in running if count < at_least else ():
         with suppress(psutil.Error):
             count += len(psutil.Process(process._pid).children(recursive=True)) if process._pid else 0

@@ -242,7 +242,8 @@ class DueWork:
 class StageLinks:
     """What due runs need from their cells' other stages: the check to agree with, and the files seen to be read.
 
-    A run under ncu or the sanitizer cannot be observed, so it takes another stage's list of reads.
+    A run under ncu or the sanitizer cannot be observed, so it takes another stage's list of reads. So may the
+    timing of a `call`, which then needs no warm-up.
     """
 
     def __init__(self, plans: list[CellPlan], due: Collection[str], index: Index) -> None:
@@ -257,6 +258,8 @@ class StageLinks:
                     self._checked_by[run.key] = check.key
                 if not run.can_be_observed and (source := self._source_of_reads(run, plan)):
                     self._reads_from[run.key] = source.key
+                elif check and run.stage == "timing" and run.is_a_call and _are_started_alike(run, check):
+                    self._reads_from[run.key] = check.key
             if plan.build and tree:
                 for key in (plan.build.key, *(run.key for run in plan.runs.values())):
                     self._revisions[key].add(tree)
@@ -282,6 +285,10 @@ class StageLinks:
             return timing
         is_alike = check and check is not run and (check.command, check.env) == (run.command, run.env)
         return check if is_alike else None
+
+
+def _are_started_alike(one: Run, other: Run) -> bool:
+    return all(getattr(one, name) == getattr(other, name) for name in ("prefix", "command", "env", "cwd", "params"))
 
 
 def _why_version_changed(stored: Mapping[str, str], current: Mapping[str, str]) -> str:

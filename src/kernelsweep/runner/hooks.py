@@ -25,14 +25,13 @@ from kernelsweep.config.shell_scripts import UnsafeShellValue
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.cleanup import JOB_ENV
 from kernelsweep.host.process import describe_exit
-from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.readers.text import output_text
 from kernelsweep.runner.stop_on_signal import defer_signals, is_sweep_alive
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Hooks, Job
 from kernelsweep.store.locks import exclusively, try_lock
-from kernelsweep.store.progress import is_running
+from kernelsweep.store.progress import has_unfinished_jobs_besides, is_running
 
 _PENDING_FILE = "after.json"
 
@@ -70,7 +69,7 @@ class HostHooks:
                     fcntl.flock(lock_file, fcntl.LOCK_SH)
                 yield
             # Only a sweep on this host can run `after` itself if the other jobs never start.
-            stays_in_effect = is_sweep_alive(self._root) and self._has_unfinished_jobs_besides(job)
+            stays_in_effect = is_sweep_alive(self._root) and has_unfinished_jobs_besides(self._root, job)
         finally:
             if not stays_in_effect:
                 self.restore_or_warn()
@@ -142,14 +141,6 @@ class HostHooks:
 
     def _output_of(self, name: str) -> Path:
         return self._folder / f"{name}.out"
-
-    def _has_unfinished_jobs_besides(self, job: Job) -> bool:
-        others = (
-            f"{stage}/{path.stem}"
-            for stage in RUN_STAGES
-            for path in (self._root / layout.JOBS / stage).glob("*.pickle")
-        )
-        return any(batch != job.batch and not (self._root / layout.done_file(batch)).exists() for batch in others)
 
 
 def unrestored_hosts(root: Path) -> Iterator[str]:

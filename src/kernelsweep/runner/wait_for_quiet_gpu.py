@@ -10,7 +10,7 @@ import psutil
 
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.gpu_state_and_throttling import GpuState, conditions, read_state, reasons_to_wait
-from kernelsweep.host.forked_process import count_forked
+from kernelsweep.host.forked_process import count_forked, wait_for_exits
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
@@ -25,6 +25,7 @@ def monitor_gpu(workspace: Workspace, run: Run) -> Iterator[dict[str, Any]]:
 
     Yields a dict of evidence, which is filled in at the end.
     """
+    wait_for_exits()
     evidence: dict[str, Any] = {}
     devices = workspace.devices_of(run)
     if not devices or run.stage == "check":
@@ -43,7 +44,7 @@ def monitor_gpu(workspace: Workspace, run: Run) -> Iterator[dict[str, Any]]:
     finally:
         has_ended.set()
         poller.join()
-    during_and_after.extend(map(read_state, devices))
+    during_and_after.extend(map(_state_without_our_processes if count_forked(0) else read_state, devices))
     # Without any reading, the GPU must not be recorded as undisturbed.
     if any(state != GpuState() for state in during_and_after):
         evidence["conditions"] = conditions(before, during_and_after, workspace.job.quiet.max_temperature)

@@ -13,6 +13,7 @@ from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.backends.nvidia.toolkit import with_nvcc
 from kernelsweep.errors import KernelsweepError, plain_exit
 from kernelsweep.host.cleanup import clean_up_after_job
+from kernelsweep.host.forked_process import wait_for_exits
 from kernelsweep.host.orphans import adopting
 from kernelsweep.runner.hooks import HookFailed, HostHooks
 from kernelsweep.runner.job_workspace import Workspace
@@ -20,7 +21,7 @@ from kernelsweep.runner.stop_on_signal import RecentRecords, add_signal_listener
 from kernelsweep.store import layout
 from kernelsweep.store.durations import note_duration
 from kernelsweep.store.jobs import Job, read_job
-from kernelsweep.store.progress import progress_of
+from kernelsweep.store.progress import has_unfinished_jobs_besides, progress_of
 
 
 def main(batch: str) -> None:
@@ -54,6 +55,9 @@ def main(batch: str) -> None:
                 # In this order, so that a service which a hook starts is not adopted.
                 with HostHooks(root).around(job), nullcontext() if may_leave_servers else adopting():
                     work(workspace)
+                    # After the last measurement, the tables are written while its processes leave the GPU.
+                    if job.hooks or job.is_remote or has_unfinished_jobs_besides(root, job):
+                        wait_for_exits()
             except HookFailed as failure:
                 workspace.skip_all(str(failure))
         with recent_records.finishing():

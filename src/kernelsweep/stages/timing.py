@@ -114,7 +114,6 @@ class BlockRunner:
             for pair in timing_group.comparisons
         ]
         self._decided: list[Pair] = []
-        self._waiting_warm_ups: list[_Process] = []
         criteria = {criterion for pair in timing_group.comparisons for criterion in pair.criteria}
         self._most_blocks = max((each.max_blocks for each in criteria), default=1)
         self._fewest_blocks = _fewest_blocks_of(timing_group)
@@ -131,10 +130,13 @@ class BlockRunner:
     def warm_up(self) -> None:
         """Gives each arm one process whose times are not kept, and which shows what it reads."""
         self._store_finished()
-        # Where the checks have shown how large a wave can be, the warm-ups can lead the first wave of blocks.
-        is_size_known = self._is_in_waves and self._waves.recall_size(arm.run for arm in self._running())
-        if is_size_known and not self._unfinished.has_blocks_of(self._pairs):
-            self._waiting_warm_ups = self._warm_ups({*self._running()})
+        runs = [arm.run for arm in self._running()]
+        # A check in this sweep has done all of that for a `call`, and has shown how large a wave can be.
+        if (
+            self._is_in_waves
+            and self._waves.recall_size(runs)
+            and all(map(self._workspace.reads.reuse_from_another_stage, runs))
+        ):
             return
         # Arms without a time warm up first: if one fails again, its partner need not start at all.
         for wanted in (True, False):
@@ -187,9 +189,8 @@ class BlockRunner:
         usable = [pair for pair in self._decided if not pair.cell.has_failed]
         lay_out = partial(BlockLayout, self._pairs, usable, self._by_process(alone), self._order)
         layouts, done = [lay_out()], self._blocks_of_every_pair()
-        warm_ups, self._waiting_warm_ups = self._waiting_warm_ups, []
         if self._is_in_waves:
-            fitting = (self._waves.size - len(warm_ups)) // len(layouts[0].processes)
+            fitting = self._waves.size // len(layouts[0].processes)
             layouts += [lay_out() for _ in range(1, int(min(at_most, fitting, self.blocks_left())))]
         is_close = done >= self._fewest_blocks
         processes = [
@@ -197,9 +198,7 @@ class BlockRunner:
             for later, layout in enumerate(layouts)
             for position, slots in enumerate(layout.processes)
         ]
-        ended = self._run_processes([*warm_ups, *processes])
-        for _ in warm_ups:
-            next(ended)
+        ended = self._run_processes(processes)
         for layout in layouts:
             for _ in layout.processes:
                 next(ended)

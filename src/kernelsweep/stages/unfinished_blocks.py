@@ -36,9 +36,6 @@ class UnfinishedBlocks:
         self._saved: dict[Pair, int] = {}
         self._next_saving = 0.0
 
-    def has_blocks_of(self, pairs: Iterable[Pair]) -> bool:
-        return any(pair.comparison.key in self._earlier for pair in pairs)
-
     def restore(self, pair: Pair, seed: int) -> None:
         """Adds the pair's valid blocks from earlier jobs."""
         blocks: list[tuple[Process, Process]] = []

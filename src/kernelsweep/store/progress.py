@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.model.stage_registry import FAULTS
+from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Job
@@ -75,6 +75,12 @@ def announce_jobs(root: Path, jobs: Iterable[Job]) -> None:
     write_atomically(root / layout.JOB_SIZES, json.dumps({job.batch: job.size for job in jobs}).encode())
     # Held until this process ends. If `status` tested the project's lock instead, it could make a starting sweep fail.
     fcntl.flock(os.open(root / layout.JOB_SIZES, os.O_RDWR), fcntl.LOCK_EX)
+
+
+def has_unfinished_jobs_besides(root: Path, job: Job) -> bool:
+    """Whether any other measuring job of the sweep has still to end."""
+    others = (f"{stage}/{path.stem}" for stage in RUN_STAGES for path in (root / layout.JOBS / stage).glob("*.pickle"))
+    return any(batch != job.batch and not (root / layout.done_file(batch)).exists() for batch in others)
 
 
 def is_running(root: Path) -> bool:

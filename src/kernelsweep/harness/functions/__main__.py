@@ -11,7 +11,7 @@ from kernelsweep.harness import FORK_SERVER_SOURCE
 from kernelsweep.harness.functions.loading import CannotMeasure, load, require_the_preloaded_libraries
 from kernelsweep.harness.functions.measurement import FunctionMeasurement
 from kernelsweep.harness.functions.passes import Subject
-from kernelsweep.harness.functions.turns import end_turn, is_in_a_wave, wait_for_turn
+from kernelsweep.harness.functions.turns import announce_the_exit, end_turn, is_in_a_wave, wait_for_turn
 from kernelsweep.harness.python.cuda import finish_trace
 from kernelsweep.harness.python.protocol import DEVICE_VARIABLE, print_report, read_requests
 from kernelsweep.harness.python.timed_calls import Report
@@ -100,6 +100,8 @@ def _exit_quickly() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     finish_trace()
+    if os.environ.get(DEVICE_VARIABLE) != "cpu":
+        announce_the_exit()
     os._exit(0)
 
 

@@ -37,10 +37,16 @@ class GuardedCopy(Buffer):
         skipped = layout.misalignment // library.size_of(layout.dtype)
         super().__init__(library, (skipped + layout.extent,), layout.dtype)
         self._library, self.layout, self._flat = library, layout, self.array[skipped:]
+        self._view = library.strided(self._flat, layout.shape, layout.strides)
+        self._is_contiguous = library.is_contiguous(self._view)
 
     def fill(self, original: Array) -> Array:
-        self._flat[...] = self._span(original)
-        return self._library.strided(self._flat, self.layout.shape, self.layout.strides)
+        """Copies the values in, and returns a view of them that no earlier call has had."""
+        if self._is_contiguous:
+            self._library.assign(self._view, original)
+        else:
+            self._library.assign(self._flat, self._span(original))
+        return self._library.new_view(self._view)
 
     def equals(self, original: Array) -> bool:
         # As bytes, since NaN does not equal itself.

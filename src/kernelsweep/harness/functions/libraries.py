@@ -37,6 +37,12 @@ class NumPyLibrary(NumPy):
         """A view of the memory that starts where the array does."""
         return self.module.lib.stride_tricks.as_strided(array, shape, [stride * array.itemsize for stride in strides])
 
+    def new_view(self, array: Array) -> Array:
+        return array.view()
+
+    def assign(self, array: Array, values: Array) -> None:
+        array[...] = values
+
     def cast(self, array: Array, dtype: Any) -> Array:
         return array.astype(dtype)
 
@@ -106,6 +112,12 @@ class TorchLibrary(Torch, NumPyLibrary):
 
     def strided(self, array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
         return array.as_strided(shape, strides).detach()
+
+    def new_view(self, array: Array) -> Array:
+        return array.detach()
+
+    def assign(self, array: Array, values: Array) -> None:
+        array.copy_(values.detach() if values.requires_grad else values)
 
     def cast(self, array: Array, dtype: Any) -> Array:
         return array.detach().to(dtype)

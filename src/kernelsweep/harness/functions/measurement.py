@@ -158,21 +158,21 @@ class FunctionMeasurement(TimedCalls):
         got = self._check.outputs_of(returned, self._given, self.callee)
         if broken := self._arguments.broken_rule(self._subject.mutates):
             raise Wrong(broken)
-        self._note_result(returned)
-        del returned
+        self._require_the_same_outputs(returned)
+        arrays = (each for _, each in leaves([*returned], "") if self.library.is_own(each))
+        self._result_sizes = [each.nbytes for each in arrays if not self._arguments.hold(each)]
+        del returned, arrays
         if fault := self._check.mismatch(got, self._seed, self._output_types):
             raise WrongValues(fault)
 
     def _poison(self, result: list[Any]) -> None:
         # The result itself is left alone, since the function may keep it. `_prepare` poisons the memory that it frees.
         while result:
-            self._note_result(Returned(*result.pop()))
+            self._require_the_same_outputs(Returned(*result.pop()))
 
-    def _note_result(self, returned: Returned) -> None:
+    def _require_the_same_outputs(self, returned: Returned) -> None:
         if self._subject.backward and self.callee.output_types(returned.result) != self._output_types:
             raise CannotMeasure("the outputs' shapes depend on the inputs' values. Time the backward pass with `only`")
-        arrays = (each for _, each in leaves([*returned], "") if self._has_reference and self.library.is_own(each))
-        self._result_sizes = [each.nbytes for each in arrays if not self._arguments.hold(each)]
 
     def _release(self) -> None:
         self._launch, self._given = list, []

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,11 +44,18 @@ def is_numeric(value: Any) -> bool:
 
 
 def _is_container(value: Any) -> bool:
+    if not _can_hold_leaves(type(value)):  # type: ignore[arg-type]
+        return False
     if isinstance(value, list | tuple):
         return len(value) <= _LONGEST_LIST or not is_numeric(value)
-    return isinstance(value, Mapping) or _has_fields(value)
+    return isinstance(value, Mapping) or hasattr(value, "__dict__")
 
 
-def _has_fields(value: Any) -> bool:
-    is_record = isinstance(value, SimpleNamespace) or (is_dataclass(value) and not isinstance(value, type | Mapping))
-    return is_record and hasattr(value, "__dict__")
+# It is asked a dozen times for each call.
+@cache
+def _can_hold_leaves(kind: type) -> bool:
+    return issubclass(kind, list | tuple | Mapping | SimpleNamespace) or is_dataclass(kind)
+
+
+def _has_fields(container: Any) -> bool:
+    return not isinstance(container, list | tuple | Mapping)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from kernelsweep.harness.fork_server import TURN_VARIABLE, WAITING
+from kernelsweep.harness.fork_server import DONE, OBSERVER_LOG, TURN_VARIABLE, WAITING
 from kernelsweep.harness.functions.libraries import free_cached_memory
 
 
@@ -25,6 +25,13 @@ def end_turn() -> None:
     """Returns once the whole wave has measured, since ending a CUDA context would disturb it."""
     wait_for_turn()
     _wait()
+
+
+def announce_the_exit() -> None:
+    """Says that all output is written, and that nothing is left but to exit with 0."""
+    # The observer logs the loaded libraries only at the exit.
+    if is_in_a_wave() and OBSERVER_LOG not in os.environ:
+        os.write(int(os.environ[TURN_VARIABLE]), DONE)
 
 
 @contextmanager

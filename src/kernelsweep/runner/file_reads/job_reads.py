@@ -96,7 +96,7 @@ class ObservedReads:
         return observation.reads
 
     def reuse_from_another_stage(self, run: Run) -> bool:
-        """Reuses another stage's reads for a run under ncu or the sanitizer, which cannot be observed.
+        """Reuses another stage's reads for a run that is not observed, such as one under ncu or the sanitizer.
 
         Returns whether such a stage has read the files as they are now.
         """
