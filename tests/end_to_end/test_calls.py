@@ -159,6 +159,17 @@ def test_a_killed_sweep_leaves_no_stopped_process_and_no_server(project):
         assert eventually(lambda: not project.processes(), seconds=20)
 
 
+def test_the_lock_of_an_extensions_build_that_was_killed_is_removed(project):
+    building = """
+    os.makedirs(folder := os.environ["TORCH_EXTENSIONS_DIR"] + "/extension", exist_ok=True)
+    open(f"{folder}/lock", "x").close()
+    """
+    project.write("kernels.py", KERNELS + building)
+    configure(project, ["plain"], sizes=[1], timing={"repeats": 1})
+    project.run()
+    assert project.row()["timing_status"] == "ok"
+
+
 def test_a_library_on_the_files_own_path_is_not_replaced_by_the_preloaded_one(project):
     project.write("vendored/numpy/__init__.py", "")
     project.write(

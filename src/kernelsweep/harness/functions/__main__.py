@@ -2,9 +2,12 @@
 
 import argparse
 import atexit
+import fcntl
 import os
 import sys
 import traceback
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from kernelsweep.harness import FORK_SERVER_SOURCE
@@ -27,10 +30,8 @@ Prepared = FunctionMeasurement | Exception | None
 
 def main() -> None:
     options = _parser().parse_args()
-    for name in _CACHE_VARIABLES if options.cache else ():
-        os.environ.setdefault(name, os.path.join(options.cache, name.lower()))
-    # So that every process runs the configuration that the first one chose and that was checked.
-    os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
+    if options.cache:
+        _compile_into(Path(options.cache))
     sys.dont_write_bytecode = True
     # A script may parse its own arguments as it is imported.
     del sys.argv[1:]
@@ -57,6 +58,20 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--cache")
     parser.add_argument("cells")
     return parser
+
+
+def _compile_into(cache: Path) -> None:
+    for name in _CACHE_VARIABLES:
+        os.environ.setdefault(name, str(cache / name.lower()))
+    # So that every process runs the configuration that the first one chose and that was checked.
+    os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
+    # A process that was killed while it built an extension leaves a lock, for which PyTorch would wait for ever.
+    in_use = os.open(cache / "in-use", os.O_RDWR | os.O_CREAT)
+    with suppress(BlockingIOError):
+        fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for lock in cache.glob("torch_extensions_dir/*/lock"):
+            lock.unlink()
+    fcntl.flock(in_use, fcntl.LOCK_SH)
 
 
 def _compile_all(subject: Subject, requests: list[dict[str, Any]]) -> dict[str, Prepared]:
