@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import PurePath
-from typing import Any
 
 from kernelsweep.config.call_command import FUNCTIONS
 from kernelsweep.config.merge_settings import MergedSettings
@@ -16,7 +15,7 @@ from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import FileDigests, PartialDigest, digest_value
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Region, Run, covers_the_process, is_a_call
+from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Run, is_a_call
 from kernelsweep.model.path_placeholders import CACHE, CELLS, DATASET, OUT, ROOT, SCRATCH
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
@@ -38,7 +37,7 @@ from kernelsweep.plan.deps.source_tree import (
 from kernelsweep.plan.fill_placeholders import Placeholders, placeholders_of
 from kernelsweep.plan.python_runs import call_imports, imported_packages, preload_of
 from kernelsweep.plan.run_templates import CellCache, RunTemplate, key_of, priming_command
-from kernelsweep.plan.stage_options import can_share_a_process, options_of
+from kernelsweep.plan.stage_options import can_share_a_process, options_of, region_for_key, region_of
 
 
 class WorkPlanner:
@@ -138,7 +137,7 @@ class WorkPlanner:
             if tests := self._tests(command, cwd):
                 files = self._with_files(files, *self._work_tree.scanner.of(tests, refs).digests)
         patterns = _patterns(cell.settings, stage)
-        region = _region(cell, stage, options)
+        region = region_of(cell, stage, options)
         gpu = cell.gpu.pattern if cell.gpu else None
         shared: list[object] = [prefix, command, env, cwd, patterns, options, files.digest, build and build.key, gpu]
         gpu_count = settings.gpu_count if cell.gpu else 0
@@ -182,7 +181,7 @@ class WorkPlanner:
         return RunTemplate(
             stage,
             make_run,
-            PartialDigest([stage, STAGES[stage].protocol, [shared, _region_for_key(region)]]),
+            PartialDigest([stage, STAGES[stage].protocol, [shared, region_for_key(region)]]),
             has_data=names_dataset or not is_shared,
             prime_command=prime_command,
             omitted_params=_omitted_params(cell, settings) if settings.batch else None,
@@ -275,32 +274,6 @@ def _invocation(settings: RunSettings, fill: Placeholders, build: Build | None) 
 @cache
 def _shared_libraries(build: Build) -> frozenset[str]:
     return frozenset(f":{os.path.basename(path)}" for path in build.files.digests if ".so" in PurePath(path).suffixes)
-
-
-def _region(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
-    """The region that a stage measures.
-
-    Fields that the stage does not use are cleared, so that changing them causes no rerun.
-    """
-    if stage == "check":
-        return Region()
-    settings = cell.settings.of(stage)
-    region = Region(**vars(settings.region))
-    if covers_the_process(options):
-        counts = Region(skip=region.skip, calls=region.calls)
-        # A region that describes GPU work does not apply to a printed time, which is often a mean already.
-        is_for_timing = cell.settings.timing_has_own_region or (cell.gpu is None and region == counts)
-        return counts if is_for_timing else Region()
-    region = region._replace(ignore=tuple(sorted(set(settings.ignore_kernels))), processes=settings.processes)
-    return region._replace(nvtx=None) if settings.batch else region
-
-
-def _region_for_key(region: Region) -> tuple[object, ...]:
-    """The region as it goes into a key.
-
-    The last two fields are included only if set, so that the keys of stored results stay the same.
-    """
-    return region if region.ignore or region.processes > 1 else region[:-2]
 
 
 def _omitted_params(cell: Cell, settings: RunSettings) -> frozenset[str]:

@@ -1,10 +1,6 @@
-"""Decides which builds, runs and comparisons are due: not stored, failed, out of date, or forced to rerun.
+"""Decides which builds, runs and comparisons are due: not stored, failed, out of date, or forced to rerun."""
 
-Also finds what a due run needs from its cell's other stages.
-"""
-
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,10 +14,11 @@ from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.machine_capabilities import Machine
+from kernelsweep.plan.stage_links import StageLinks
 from kernelsweep.stats.verdict_and_stopping_rule import is_settled, needs_no_test
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import Index
-from kernelsweep.store.jobs import Comparison, Job
+from kernelsweep.store.jobs import Comparison
 from kernelsweep.store.layout import DIGESTS
 from kernelsweep.store.output_freshness import load_verdict_cache
 
@@ -237,58 +234,6 @@ class DueWork:
     def _why_tool_changed(self, reads: tuple[str, ...]) -> str | None:
         """Why these reads are out of date because a tool has changed, or None."""
         return None if self._machine.is_cluster else self._changes.in_tools(reads)
-
-
-class StageLinks:
-    """What due runs need from their cells' other stages: the check to agree with, and the files seen to be read.
-
-    A run under ncu or the sanitizer cannot be observed, so it takes another stage's list of reads. So may the
-    timing of a `call`, which then needs no warm-up.
-    """
-
-    def __init__(self, plans: list[CellPlan], due: Collection[str], index: Index) -> None:
-        self._index, self._due = index, due
-        self._checked_by: dict[str, str] = {}
-        self._reads_from: dict[str, str] = {}
-        self._revisions = defaultdict[str, set[str]](set)
-        for plan in plans if due else ():
-            check, tree = plan.runs.get("check"), plan.build and plan.build.tree
-            for run in plan.runs.values():
-                if check and run is not check:
-                    self._checked_by[run.key] = check.key
-                if not run.can_be_observed and (source := self._source_of_reads(run, plan)):
-                    self._reads_from[run.key] = source.key
-                elif check and run.stage == "timing" and run.is_a_call and _are_started_alike(run, check):
-                    self._reads_from[run.key] = check.key
-            if plan.build and tree:
-                for key in (plan.build.key, *(run.key for run in plan.runs.values())):
-                    self._revisions[key].add(tree)
-
-    def add_to(self, job: Job) -> set[str]:
-        """Adds the links to a job, and returns the keys whose records it will need from this sweep."""
-        keys = {build.key for build in job.builds} | {run.key for run in job.all_runs}
-        job.checked_by = {key: self._checked_by[key] for key in keys & self._checked_by.keys()}
-        job.reads_from = {key: self._reads_from[key] for key in keys & self._reads_from.keys()}
-        job.revisions = {key: self._revisions[key] for key in keys & self._revisions.keys()}
-        others = {*job.checked_by.values(), *job.reads_from.values()}
-        stored = (self._index.record(key) for key in others if key not in self._due)
-        job.stored_reads = {record.key: record.reads for record in stored if record and record.status == "ok"}
-        return {key for key in others if key in self._due}
-
-    def _source_of_reads(self, run: Run, plan: CellPlan) -> Run | None:
-        """The run whose reads an unobservable run takes: the timing, or else a check with the same command.
-
-        A check cannot take them from a timing that is due, since that runs after it.
-        """
-        timing, check = plan.runs.get("timing"), plan.runs.get("check")
-        if timing and not (run is check and timing.key in self._due):
-            return timing
-        is_alike = check and check is not run and (check.command, check.env) == (run.command, run.env)
-        return check if is_alike else None
-
-
-def _are_started_alike(one: Run, other: Run) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("prefix", "command", "env", "cwd", "params"))
 
 
 def _why_version_changed(stored: Mapping[str, str], current: Mapping[str, str]) -> str:

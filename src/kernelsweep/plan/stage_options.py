@@ -1,4 +1,4 @@
-"""Validates the settings of one stage against each other, and turns them into the options that go into its key."""
+"""Validates the settings of one stage against each other, and turns them into the options and region of its key."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from kernelsweep.backends.nvidia.ncu.command import checked_extra_args, counts_l
 from kernelsweep.config.models import Check, Profile, RunSettings, Settings, Timing, Trace
 from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model import path_placeholders
-from kernelsweep.model.builds_and_runs import covers_the_process
+from kernelsweep.model.builds_and_runs import Region, covers_the_process
 from kernelsweep.model.timer_registry import TIMERS, Timer
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.fill_placeholders import Placeholders, anchored
@@ -55,6 +55,32 @@ def check_timer_without_runs(cell: Cell) -> None:
         ):
             problem = f"the {timer.name} timer has no runs of its own. Move this key to `{timer.stage}`."
             raise ConfigError((*where, name), problem)
+
+
+def region_of(cell: Cell, stage: str, options: dict[str, Any]) -> Region:
+    """The region that a stage measures.
+
+    Fields that the stage does not use are cleared, so that changing them causes no rerun.
+    """
+    if stage == "check":
+        return Region()
+    settings = cell.settings.of(stage)
+    region = Region(**vars(settings.region))
+    if covers_the_process(options):
+        counts = Region(skip=region.skip, calls=region.calls)
+        # A region that describes GPU work does not apply to a printed time, which is often a mean already.
+        is_for_timing = cell.settings.timing_has_own_region or (cell.gpu is None and region == counts)
+        return counts if is_for_timing else Region()
+    region = region._replace(ignore=tuple(sorted(set(settings.ignore_kernels))), processes=settings.processes)
+    return region._replace(nvtx=None) if settings.batch else region
+
+
+def region_for_key(region: Region) -> tuple[object, ...]:
+    """The region as it goes into a key.
+
+    The last two fields are included only if set, so that the keys of stored results stay the same.
+    """
+    return region if region.ignore or region.processes > 1 else region[:-2]
 
 
 def can_share_a_process(options: dict[str, Any]) -> bool:
