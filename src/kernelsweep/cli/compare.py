@@ -1,7 +1,6 @@
 """`kernelsweep compare` gives a verdict on functions, commands or a KernelBench problem, without a config."""
 
 import argparse
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -29,8 +28,7 @@ def run_compare(words: Sequence[str], print_line: Callable[[str], None]) -> int:
 
     rows = outcome.summary.to_pylist()
     if as_json:
-        for note in filter(None, (*study.notes, outcome.saved)):
-            print(f"kernelsweep: {note}", file=sys.stderr)
+        outcome.print_notes()
         print_line(answer_json(rows))
     else:
         print_line("\n\n".join(filter(None, (answer_text(study, rows, outcome.started_at), outcome.saved))))

@@ -164,9 +164,8 @@ def _conclusion(study: Study, lines: Sequence[_Line]) -> Iterator[str]:
     }
     is_contradicted = row["latency_verdict"] in {"faster", "slower"} - {row["verdict"]}
     objection = f", but by latency {name} is {row['latency_verdict']}" * is_contradicted
-    yield f"{sentences[row['verdict']]}{objection}." + " A wider --margin may decide it." * (
-        row["verdict"] == "unclear"
-    )
+    remedy = " A wider --margin may decide it." * (row["verdict"] == "unclear")
+    yield f"{sentences[row['verdict']]}{objection}.{remedy}"
 
 
 def _names(lines: Sequence[_Line]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
@@ -63,13 +64,9 @@ def _kind_of(arm: str) -> Kind:
     if not arm.endswith(".py"):
         return Kind.COMMAND
     if not os.path.isfile(arm):
-        return Kind.FILE if is_one_word and ("/" in arm or not _is_on_path(arm)) and "{" not in arm else Kind.COMMAND
+        return Kind.FILE if is_one_word and ("/" in arm or not shutil.which(arm)) and "{" not in arm else Kind.COMMAND
     is_script = os.access(arm, os.X_OK) and "/" in arm and PythonFile(arm).names.isdisjoint(("Model", "ModelNew"))
     return Kind.COMMAND if is_script else Kind.FILE
-
-
-def _is_on_path(program: str) -> bool:
-    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path())
 
 
 def arm_names(arms: Sequence[str], kind: Kind) -> list[str]:

@@ -1,5 +1,6 @@
 """The steps of a comparison, which the command and the Python function share."""
 
+import sys
 import time
 from collections.abc import Sequence
 from importlib import import_module
@@ -30,6 +31,11 @@ class Outcome(NamedTuple):
     started_at: float
     # What to tell the user about the saved project.
     saved: str | None
+
+    def print_notes(self) -> None:
+        """Tells the user on stderr what was chosen for them, and where the project is."""
+        for note in filter(None, (*self.study.notes, self.saved)):
+            print(f"kernelsweep: {note}", file=sys.stderr)
 
 
 def study_of(arms: Sequence[str], options: Options) -> Study:

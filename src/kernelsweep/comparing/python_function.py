@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -71,8 +70,7 @@ def compare(
     )
     study = study_of([*map(_text_of, (a, b, *more))], options)
     outcome = run_comparison(study, needed_afterwards=["pandas"])
-    for note in filter(None, (*study.notes, outcome.saved)):
-        print(f"kernelsweep: {note}", file=sys.stderr)
+    outcome.print_notes()
     return outcome.summary.to_pandas()
 
 

@@ -44,8 +44,8 @@ def merge_layers(layers: Sequence[Settings]) -> MergedSettings:
     last = next((layer for layer in reversed(layers) if layer.call or layer.run), common)
     if is_a_call := bool(common.call and last.call):
         common = common.model_copy(update={"run": call_command(common, check), "batch": True})
-    else:
-        common = common.model_copy(update={"call": None}) if common.call else common
+    elif common.call:
+        common = common.model_copy(update={"call": None})
 
     def for_stage(kind: type[Block], stage: str) -> Block:
         has_own_run = any(block.run for block in blocks(stage))

@@ -106,7 +106,8 @@ class ForkedProcess:
         elif word != WAITING:
             self._code = int(rest) if word == EXITED else 0 if word in (DONE, REFUSED) else -signal.SIGKILL
             self._finished.crash = rest.decode(errors="replace") if word == REFUSED else None
-            _exiting.extend([self._connection] if word == DONE else [])
+            if word == DONE:
+                _exiting.append(self._connection)
             _running.remove(self)
         return word
 

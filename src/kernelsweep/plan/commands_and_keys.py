@@ -279,10 +279,9 @@ def _shared_libraries(build: Build) -> frozenset[str]:
 def _omitted_params(cell: Cell, settings: RunSettings) -> frozenset[str]:
     """The variables that are left out of a batch cell's params: those on its command line, and `revision`."""
     omitted_params = names_in_command(settings.run or "") | names_in_command(settings.prefix or "")
-    # A function gets every one that its signature names.
-    omitted_params = (
-        frozenset() if cell.settings.common.call and is_a_call(split_words(settings.run or "")) else omitted_params
-    )
+    if cell.settings.common.call and is_a_call(split_words(settings.run or "")):
+        # A function gets every one that its signature names.
+        omitted_params = frozenset()
     # A revision's name stays out, or the same sources under two names would be measured twice.
     return omitted_params | ({"revision"} & cell.axes.keys())
 

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from kernelsweep.config.call_command import FUNCTIONS
 from kernelsweep.config.models import Settings
 from kernelsweep.errors import ConfigError
+from kernelsweep.grouping import grouped
 from kernelsweep.harness.functions.loading import is_file_name
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.model.builds_and_runs import CALL_PROGRAM, Files, Preload, Run, is_a_call
@@ -94,11 +94,8 @@ def preload_of(
 
 def share_fork_servers(runs: Iterable[Run]) -> None:
     """Makes all calls of one interpreter and environment preload the same modules, so that they share one parent."""
-    alike: dict[object, list[Run]] = defaultdict(list)
-    for run in runs:
-        if run.preload and run.preload.optional_modules and run.is_a_call:
-            alike[run.command[0], *run.env.items()].append(run)
-    for group in alike.values():
+    calls = (run for run in runs if run.preload and run.preload.optional_modules and run.is_a_call)
+    for group in grouped(calls, lambda run: (run.command[0], *run.env.items())).values():
         distinct = {run.preload for run in group if run.preload}
         modules = tuple(sorted({module for each in distinct for module in each.optional_modules}))
         shared = {each: each._replace(optional_modules=modules) for each in distinct}

@@ -64,7 +64,6 @@ class ReferenceCheck:
         `seed` and `types` are those of the call.
         """
         self._seed, self._types = seed, types
-        self.__dict__.pop("_exact", None)
         try:
             with _without_numpy_warnings():
                 return self._first_mismatch(got, self._run())
