@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kernelsweep.harness.functions.libraries import NumPyLibrary, library_for, seed_generators
 from kernelsweep.harness.functions.loading import CannotMeasure, Function, Keywords, blaming
 from kernelsweep.harness.functions.nested_values import is_numeric, leaves, map_leaves
-from kernelsweep.harness.python.arrays import Array
+from kernelsweep.harness.python.arrays import Array, Flag, all_of
 from kernelsweep.harness.python.buffers import Buffer
 
 # The widest vector load. An array that is not aligned to it stays so.
@@ -48,7 +48,7 @@ class GuardedCopy(Buffer):
             self._library.assign(self._flat, self._span(original))
         return self._library.new_view(self._view)
 
-    def equals(self, original: Array) -> bool:
+    def equals(self, original: Array) -> Flag:
         # As bytes, since NaN does not equal itself.
         byte = self._library.module.uint8
         return self._library.are_equal(self._flat.view(byte), self._span(original).view(byte))
@@ -127,18 +127,17 @@ class Arguments:
 
     def broken_rule(self, mutates: Collection[int]) -> str | None:
         """How the last call wrote where it must not, or None."""
-        for name, guarded in self._copies.items():
-            if not guarded.has_intact_guards():
-                return f"wrote outside the memory of {name}"
+        kept = {f"wrote outside the memory of {name}": each.has_intact_guards() for name, each in self._copies.items()}
         writable = {name for name, _ in named_leaves(self.originals, mutates)}
         aliased = [guarded for name, guarded in self._copies.items() if name in writable]
         given = dict(named_leaves(self._given))
         for name, original in named_leaves(self.originals):
             if name in writable or (own := self._copies.get(name)) in aliased:
                 continue
-            if not own.equals(original) if own else is_numeric(original) and self._differ(original, given.get(name)):
-                return f"changed an input, {name}. If it works in place, list that position in `mutates`"
-        return None
+            kept[f"changed an input, {name}. If it works in place, list that position in `mutates`"] = (
+                own.equals(original) if own else not (is_numeric(original) and self._differ(original, given.get(name)))
+            )
+        return None if all_of(kept.values()) else next(fault for fault, is_kept in kept.items() if not is_kept)
 
     def release(self) -> None:
         self.originals, self._given, self._copies = [], [], {}

@@ -121,11 +121,16 @@ class OutputComparer:
         return f"{name} has {bad} of {len(expected)} values wrong. The worst{value}, {allowed}{remedy}"
 
     def _errors(self, got: Array, expected: Array, tolerance: Tolerance) -> Errors:
-        largest = errors = sizes = 0.0
-        for _, shares, own_sizes in self._shares(got, expected, tolerance):
-            largest, errors = max(largest, float(shares.max())), errors + float((shares * shares).sum())
-            sizes += float(self._module.nansum(own_sizes * own_sizes))
-        return Errors(largest, math.sqrt(errors / sizes) if sizes else 0)
+        module = self._module
+        chunks = [
+            module.stack([shares.max(), (shares * shares).sum(), module.nansum(sizes * sizes)])
+            for _, shares, sizes in self._shares(got, expected, tolerance)
+        ]
+        if not chunks:
+            return Errors(0, 0)
+        # One read, since each waits for the device.
+        largest, errors, sizes = zip(*module.stack(chunks).tolist(), strict=True)
+        return Errors(max(largest), math.sqrt(sum(errors) / sum(sizes)) if sum(sizes) else 0)
 
     def _shares(self, got: Array, expected: Array, tolerance: Tolerance) -> Iterator[tuple[slice, Array, Array]]:
         """Each value's error, and its size, as shares of the error that it is allowed. NaN has an infinite error."""

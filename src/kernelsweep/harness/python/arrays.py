@@ -4,14 +4,17 @@ It imports none of them: the user passes in the module.
 """
 
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+from operator import and_
 from types import ModuleType
 from typing import Any
 
 from kernelsweep.harness.python.cuda import reset_persisting_l2
 
 Array = Any
+# A bool, or a boolean scalar that is still on the device. Reading the latter waits for the device.
+Flag = Any
 
 # glibc's _SC_LEVEL2_CACHE_SIZE, for which Python has no name.
 _HOST_L2 = 191
@@ -25,6 +28,11 @@ _DRAW_IN_CUDA = f"""
     const double drawn = ((bits ^ bits >> 31) >> 11) / 4503599627370496.0 - 1;
     value = T(fabs(drawn) < {_SMALLEST} ? {_SMALLEST} : drawn);
 """
+
+
+def all_of(flags: Iterable[Flag]) -> Flag:
+    """Like `all`, but without waiting for the device, which takes milliseconds while other processes use it."""
+    return reduce(and_, [*flags] or [True])
 
 
 class NumPy:
@@ -71,9 +79,9 @@ class NumPy:
         step = 1 << (24 if self.on_gpu else 18)
         return (slice(start, start + step) for start in range(0, length, step))
 
-    def are_equal(self, one: Array, other: Array) -> bool:
+    def are_equal(self, one: Array, other: Array) -> Flag:
         """Whether two flat arrays of one length have the same values."""
-        return all((one[part] == other[part]).all() for part in self.chunks(len(one)))
+        return all_of((one[part] == other[part]).all() for part in self.chunks(len(one)))
 
     def size_of(self, dtype: Any) -> int:
         return int(self.module.dtype(dtype).itemsize)

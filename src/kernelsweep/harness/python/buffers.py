@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from kernelsweep.harness.python.arrays import Array, NumPy
+from kernelsweep.harness.python.arrays import Array, Flag, NumPy, all_of
 from kernelsweep.harness.python.output_check import Expected
 
 GUARD = 256
@@ -34,8 +34,8 @@ class Buffer:
         self._content = self._memory[GUARD : GUARD + size]
         self.array = self._content.view(dtype).reshape(shape)
 
-    def has_intact_guards(self) -> bool:
-        return all((band == POISON[0]).all() for band in (self._memory[:GUARD], self._memory[-GUARD:]))
+    def has_intact_guards(self) -> Flag:
+        return all_of((band == POISON[0]).all() for band in (self._memory[:GUARD], self._memory[-GUARD:]))
 
     def holds(self, array: Array) -> bool:
         return 0 <= self._arrays.address(array) - self._arrays.address(self._memory) < len(self._memory)
@@ -65,7 +65,7 @@ class Input(Buffer):
         self.redraw(seed, is_checked=True)
 
     def is_unchanged(self) -> bool:
-        return self._arrays.are_equal(self._content, self._remembered)
+        return bool(self._arrays.are_equal(self._content, self._remembered))
 
 
 class CopiedInput(Input):
