@@ -18,7 +18,7 @@ from kernelsweep.harness.functions.loading import CannotMeasure
 
 class Library:
     def __init__(self, name, on_gpu):
-        self.xp, self.is_torch = import_module(name), name == "torch"
+        self.xp, self.is_torch, self.on_gpu = import_module(name), name == "torch", on_gpu
         self.report = partial(function_runs.report_of, on_gpu=on_gpu)
         self.reason = partial(function_runs.reason_of, on_gpu=on_gpu)
 
@@ -98,6 +98,30 @@ def test_a_wrong_value_is_reported_with_its_output_its_place_and_its_error(lib):
 )
 def test_each_kind_of_fault_is_wrong(lib, call, expected):
     assert re.search(expected, lib.reason(partial(call, lib), lib.vector, twice))
+
+
+@pytest.mark.parametrize("chunk", [0, 1, 2])
+def test_a_fault_is_found_in_any_chunk(lib, chunk):
+    length = 1 << (24 if lib.on_gpu else 18)
+    place = chunk * length + 3
+
+    def inputs():
+        return lib.randn(4), lib.randn(2 * length + 5)
+
+    def wrong_value(_, x):
+        (result := x * 2)[place] += 1
+        return result
+
+    def changed_input(_, x):
+        result = x * 2
+        x[place] += 1
+        return result
+
+    def right(_, x):
+        return x * 2
+
+    assert f"1 of {2 * length + 5} values wrong. The worst, at [{place}]" in lib.reason(wrong_value, inputs, right)
+    assert lib.reason(changed_input, inputs, right).startswith("changed an input, argument 1.")
 
 
 def test_cheating_only_in_timed_calls_is_wrong(lib):
