@@ -28,7 +28,7 @@ verdict_titles = [f"`{verdict}`" for verdict in VERDICTS]
 titles = ["Comparisons", "Median slowdown", *verdict_titles, "Median blocks", "Latency `faster`, `slower`"]
 print(f"| Work | `margin` | {' | '.join(titles)} |\n|---|---|{'--:|' * len(titles)}")
 for (work, margin), rows in compared.groupby(["work", "margin"], sort=False):
-    slowdown = f"{(1 / rows['speedup'] - 1).median():.2%}"
+    slowdown = f"{(1 / rows['speedup'] - 1).median():z.2%}"
     counts = [(rows["verdict"] == verdict).sum() for verdict in VERDICTS]
     by_latency = ", ".join(str((rows["latency_verdict"] == verdict).sum()) for verdict in VERDICTS[:2])
     fields = [work, f"{margin:g}", len(rows), slowdown, *counts, f"{rows['blocks'].median():g}", by_latency]
