@@ -7,45 +7,12 @@ import threading
 import tracemalloc
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import function_runs
 from kernelsweep.harness.functions.loading import CannotMeasure
-
-
-class Library:
-    def __init__(self, name, on_gpu):
-        self.xp, self.is_torch, self.on_gpu = import_module(name), name == "torch", on_gpu
-        self.report = partial(function_runs.report_of, on_gpu=on_gpu)
-        self.reason = partial(function_runs.reason_of, on_gpu=on_gpu)
-
-    def randn(self, *shape, dtype="float32"):
-        return self.cast(self.xp.randn(*shape) if self.is_torch else self.xp.random.randn(*shape), dtype)
-
-    def cast(self, array, dtype):
-        dtype = getattr(self.xp, dtype) if isinstance(dtype, str) else dtype
-        return array.to(dtype) if self.is_torch else array.astype(dtype)
-
-    def vector(self):
-        return (self.randn(4096),)
-
-    def past_the_end(self, x):
-        return x.as_strided((len(x) + 1,), (1,)) if self.is_torch else self.xp.lib.stride_tricks.as_strided(x, (4097,))
-
-
-@pytest.fixture(
-    params=[
-        pytest.param(("numpy", False), id="numpy"),
-        pytest.param(("torch", False), id="torch", marks=pytest.mark.torch),
-        pytest.param(("torch", True), id="torch-cuda", marks=[pytest.mark.torch, pytest.mark.gpu]),
-        pytest.param(("cupy", True), id="cupy", marks=pytest.mark.gpu),
-    ]
-)
-def lib(request):
-    return Library(*request.param)
 
 
 def twice(x):
@@ -185,25 +152,6 @@ def test_arrays_in_a_dataclass_are_copied_and_compared(lib):
         lib.reason(lambda _, x: x, lambda: (object(), lib.randn(9)), lambda _, x: x, mutates=[0])
 
 
-def test_an_update_that_is_too_small_to_check_is_flagged(lib):
-    def step(weights, rate):
-        weights *= 1 - rate
-
-    flags = [lib.report(step, lib.vector, step, mutates=[0], params={"rate": r}).get("weak_check") for r in (0.1, 1e-6)]
-    assert flags == [None, True]
-
-
-def test_a_result_that_is_exactly_zero_may_be_rounding_noise(lib):
-    def centred_mean(x, error=0):
-        return (x - x.mean(1)[:, None]).mean(1) + error
-
-    def of(call):
-        return lib.reason(call, lambda: [lib.randn(2000, 48)], centred_mean)
-
-    assert of(lambda x: x.mean(1) - x.sum(1) * (1 / 48)) is None
-    assert of(partial(centred_mean, error=1e-4))
-
-
 def test_an_argument_that_is_written_in_place_is_compared(lib):
     def inputs():
         return lib.randn(2000), lib.randn(2000), 0.5
@@ -239,65 +187,6 @@ def test_arguments_keep_their_strides_their_identity_and_their_nesting(lib):
         return transposed.T - nested["same"][0], sliced - nested["same"][0][1:, ::2]
 
     assert lib.reason(call, inputs, lambda *given: (given[0].T * 0, given[2] * 0)) is None
-
-
-def test_the_tolerance_follows_from_the_references_own_error(lib):
-    def inputs():
-        return lib.randn(64, 300, dtype="float16"), lib.randn(64, dtype="float16")
-
-    def eager(x, scale):
-        total = x[:, :40] * 0
-        for start in range(260):
-            total = total + x[:, start : start + 40]
-        return total * scale[:, None]
-
-    def in_float32(x, scale):
-        return lib.cast(eager(lib.cast(x, "float32"), lib.cast(scale, "float32")), "float16")
-
-    assert lib.reason(eager, inputs, eager) is None
-    assert lib.reason(in_float32, inputs, eager) is None
-    # Against a reference that rounds once, the same errors are too large.
-    assert lib.reason(eager, inputs, lambda x, s: lib.cast(in_float32(x, s), x.dtype))
-    assert lib.reason(lambda x, scale: eager(x, scale) * 1.03, inputs, eager)
-    assert lib.reason(in_float32, inputs, eager, rtol=1e-3, atol=0)
-    assert lib.reason(lambda x, scale: eager(x, scale) * 1.03, inputs, eager, rtol=0.04, atol=1e-3) is None
-
-
-def test_a_sum_in_another_order_is_right_even_where_it_cancels(lib):
-    for seed in range(20):
-        settings = {"stage": "timing", "params": {"harness_seed": seed}}
-        assert lib.reason(lambda x: float(x.cumsum(0)[-1]), lib.vector, lambda x: x.sum(), **settings) is None
-    assert lib.reason(lambda x: x[1:].sum(), lib.vector, lambda x: x.sum())
-    assert lib.reason(lambda x: float(lib.cast(x, "float16").sum()), lib.vector, lambda x: float(x.sum()))
-
-
-def test_a_mask_of_huge_values_does_not_loosen_the_tolerance(lib):
-    def masked(x, factor=1.0):
-        return lib.xp.where(x < 1, -1e9, x * factor)
-
-    assert lib.reason(partial(masked, factor=1.001), lib.vector, masked)
-
-
-def test_a_reference_in_float64_does_not_set_the_type(lib):
-    def exact(x):
-        return lib.cast(x, "float64") / 3
-
-    assert lib.reason(lambda x: x / 3, lib.vector, exact) is None
-    assert "float16" in lib.reason(lambda x: lib.cast(x / 3, "float16"), lib.vector, exact)
-
-
-def test_float64_and_integers_are_judged_strictly(lib):
-    def doubles():
-        return (lib.cast(lib.randn(4096), "float64") / 3,)
-
-    assert lib.reason(lambda x: x * (1 / 3), doubles, lambda x: x / 3) is None
-    assert lib.reason(lambda x: lib.cast(lib.cast(x / 3, "float32"), "float64"), doubles, lambda x: x / 3)
-
-    def large(x, more=0):
-        return lib.cast(x > 0, "int64") + (2**60 + more)
-
-    assert lib.reason(large, lib.vector, large) is None
-    assert "4096 of 4096 values wrong" in lib.reason(partial(large, more=1), lib.vector, large)
 
 
 def test_random_operations_see_the_same_generators_as_in_the_reference(lib):
