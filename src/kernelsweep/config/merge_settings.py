@@ -39,10 +39,10 @@ def merge_layers(layers: Sequence[Settings]) -> MergedSettings:
         return [getattr(layer, stage) for layer in layers if stage in layer.model_fields_set]
 
     common = _merge(Settings, layers)
-    check = _merge(Check, [*layers, *blocks("check")]) if blocks("check") else None
     # Of `call` and `run`, the one in the later layer counts.
     last = next((layer for layer in reversed(layers) if layer.call or layer.run), common)
     if is_a_call := bool(common.call and last.call):
+        check = _merge(Check, [*layers, *blocks("check")]) if blocks("check") else None
         common = common.model_copy(update={"run": call_command(common, check), "batch": True})
     elif common.call:
         common = common.model_copy(update={"call": None})
@@ -54,7 +54,7 @@ def merge_layers(layers: Sequence[Settings]) -> MergedSettings:
 
     return MergedSettings(
         common=common,
-        check=for_stage(Check, "check") if check or (is_a_call and common.reference) else None,
+        check=for_stage(Check, "check") if blocks("check") or (is_a_call and common.reference) else None,
         timing=for_stage(Timing, "timing"),
         profile=for_stage(Profile, "profile"),
         trace=for_stage(Trace, "trace"),

@@ -132,7 +132,8 @@ def _clock_of(run: Run) -> str:
     if run.stage == "profile":
         return ncu_clock(run.options)
     if run.preload and TIMERS[run.options["timer"]].times_the_process:
-        return f"{run.options['timer']} with {', '.join(sum(run.preload[:2], ())) or 'the interpreter'} preloaded"
+        modules = ", ".join(run.preload.modules + run.preload.optional_modules)
+        return f"{run.options['timer']} with {modules or 'the interpreter'} preloaded"
     return "its own CUPTI log" if "log" in run.options else str(run.options["timer"])
 
 

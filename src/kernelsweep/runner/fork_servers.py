@@ -26,8 +26,9 @@ from kernelsweep.host.forked_process import is_serving, listen
 from kernelsweep.host.process import Finished
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.changed_inputs import drop_bytecode
-from kernelsweep.model.builds_and_runs import Run, covers_the_process
+from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.path_placeholders import CELLS, ROOT, SCRATCH, fill_marks
+from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.readers.text import output_text
 from kernelsweep.store.jobs import Job
 
@@ -185,12 +186,8 @@ def can_fork_together(runs: Iterable[Run]) -> bool:
     distinct = {(run.process or run.key): run for run in runs}.values()
     if not all(run.preload for run in distinct):
         return False
-    on_the_host = (run for run in distinct if not (run.gpu or _times_the_start(run)))
+    on_the_host = (run for run in distinct if not (run.gpu or TIMERS[run.options["timer"]].times_the_process))
     return len({(ServerSettings.of(run), run.build) for run in on_the_host}) <= 1
-
-
-def _times_the_start(run: Run) -> bool:
-    return covers_the_process({"timer": run.options["timer"]})
 
 
 def _is_observing(run: Run) -> bool:

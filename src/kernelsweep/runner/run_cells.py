@@ -8,7 +8,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory
 from kernelsweep.host.failure_reasons import MachineFault, Outcome
@@ -54,11 +54,10 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
     runs = [run for run in workspace.job.runs if run.key not in workspace.settled and workspace.may_run(run)]
     early_results = EarlyResults(workspace)
     groups = group_by_process(runs)
-    # A wave's results are known only at its end, and a kill would lose those of a large batch.
-    small = [group for group in groups if can_take_turns(group) and len(group) <= 2 * _INITIAL_CELLS]
+    small = [*filter(_suits_a_wave, groups)]
     for run, outcome in chain.from_iterable(execute_in_order(workspace, small, Waves(workspace, make_instrument))):
         workspace.store_run(run, outcome)
-    for group in (group for group in groups if group not in small):
+    for group in filterfalse(_suits_a_wave, groups):
         first = group[0]
         # Forbidden output may come at the very end, and after a kill an early `ok` could not be withdrawn.
         is_reported_at_once = first.stage == "check" and not ("sanitizer" in first.options or first.patterns.forbid)
@@ -94,6 +93,11 @@ class EarlyResults:
     def finish(self, outcomes: Mapping[Run, Outcome]) -> None:
         self.update(outcomes)
         self._stored.clear()
+
+
+def _suits_a_wave(group: list[Run]) -> bool:
+    # A wave's results are known only at its end, and a kill would lose those of a large batch.
+    return can_take_turns(group) and len(group) <= 2 * _INITIAL_CELLS
 
 
 def _outcomes_by_process(
