@@ -11,8 +11,9 @@ import pytest
 from kernelsweep.cli.compare import parse_arguments
 from kernelsweep.comparing.comparison import study_of
 from kernelsweep.comparing.options import Options
-from kernelsweep.comparing.sweep_process import CONFIG, PROJECT
+from kernelsweep.comparing.sweep_process import PROJECT
 from kernelsweep.config.load import load
+from kernelsweep.config.project_skeleton import CONFIG
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.plan.sweep import plan_sweep
 

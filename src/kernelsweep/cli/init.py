@@ -8,22 +8,28 @@ import shlex
 from pathlib import Path
 
 from kernelsweep.cli.run import includes_our_workflow
-from kernelsweep.config.project_skeleton import file_in_the_way, skeleton_files
+from kernelsweep.config.project_skeleton import (
+    CONFIG,
+    GITIGNORE,
+    SCHEMA_COPY,
+    SNAKEFILE,
+    file_in_the_way,
+    skeleton_files,
+)
 from kernelsweep.errors import KernelsweepError
-from kernelsweep.shipped_files import SCHEMA, TEMPLATE
+from kernelsweep.shipped_files import TEMPLATE
 
-_CONFIG, _SNAKEFILE, _GITIGNORE = Path("config/config.yaml"), Path("Snakefile"), Path(".gitignore")
-_REQUIRED_TEXT = {_SNAKEFILE: [b"include:"], _GITIGNORE: [b"results", b".snakemake"]}
+_REQUIRED_TEXT = {SNAKEFILE: [b"include:"], GITIGNORE: [b"results", b".snakemake"]}
 _ADVICE = {
-    _SNAKEFILE: "For plain `snakemake`, it needs `from kernelsweep import WORKFLOW` and `include: WORKFLOW`.",
-    _GITIGNORE: "It should have results/ and .snakemake/.",
-    Path("config", SCHEMA.name): "`kernelsweep schema` prints the current one.",
+    SNAKEFILE: "For plain `snakemake`, it needs `from kernelsweep import WORKFLOW` and `include: WORKFLOW`.",
+    GITIGNORE: "It should have results/ and .snakemake/.",
+    SCHEMA_COPY: "`kernelsweep schema` prints the current one.",
 }
 
 
 def run_init(folder: Path) -> str:
     """Writes the files that are missing, and returns the text to print."""
-    files = _project_files(with_example=not (folder / _CONFIG).exists())
+    files = _project_files(with_example=not (folder / CONFIG).exists())
     _check_for_conflicts(folder, files)
     lines = []
     for name, content in files.items():
@@ -41,14 +47,14 @@ def _advice(name: Path, kept: Path, ours: bytes) -> str:
     """What to tell the user about an existing file that lacks something we need; otherwise empty."""
     theirs = kept.read_bytes() if kept.is_file() else b""
     has_enough = all(text in theirs for text in _REQUIRED_TEXT.get(name, [ours]))
-    if name == _SNAKEFILE:
+    if name == SNAKEFILE:
         has_enough = has_enough and includes_our_workflow(kept)
     return "" if has_enough else _ADVICE.get(name, "")
 
 
 def _project_files(with_example: bool) -> dict[Path, bytes]:
     study = sorted(TEMPLATE.glob("kernels/*")) if with_example else []
-    originals = (TEMPLATE / _SNAKEFILE, TEMPLATE / _CONFIG, *study)
+    originals = (TEMPLATE / SNAKEFILE, TEMPLATE / CONFIG, *study)
     return {path.relative_to(TEMPLATE): path.read_bytes() for path in originals} | skeleton_files()
 
 

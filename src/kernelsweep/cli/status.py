@@ -23,7 +23,7 @@ from kernelsweep.plan.deps.frozen_harness_digests import is_harness_file
 from kernelsweep.plan.rerun_decisions import NOT_STORED
 from kernelsweep.plan.sweep import Sweep, last_request, plan_sweep, require_a_match
 from kernelsweep.plan.unused_axes import unused_axis_warnings
-from kernelsweep.present.progress import progress_line
+from kernelsweep.present.progress import format_count, progress_line
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.results.cell_results import CellResults, join_results, log_path, write_logs
 from kernelsweep.results.latest_results import Results
@@ -62,7 +62,7 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     unobserved = {name: why for lists in reads.values() for each in lists for name, why in each.unobserved.items()}
     seen = {kernel: sorted({name for each in lists for name in each.files}) for kernel, lists in reads.items()}
     seen = {kernel: names for kernel, names in seen.items() if names}
-    title = f"{_cell_count(len(cells))} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
+    title = f"{format_count(len(cells), 'cell')} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
     unused = unused_axis_warnings(sweep.config, sweep.cells)
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
@@ -182,7 +182,7 @@ def _count_table(stages: Sequence[_StageStatus]) -> list[str]:
 
 def _due_lines(due: _Due) -> Iterator[str]:
     for (stage, reason), plans in due.items():
-        yield f"  {stage}, {_cell_count(len(plans))}: {reason}\n    {_describe_cells(plans)}"
+        yield f"  {stage}, {format_count(len(plans), 'cell')}: {reason}\n    {_describe_cells(plans)}"
 
 
 def _skipped_lines(stages: Sequence[_StageStatus]) -> Iterator[str]:
@@ -191,7 +191,7 @@ def _skipped_lines(stages: Sequence[_StageStatus]) -> Iterator[str]:
         if each.status == "skipped":
             by_reason[each.reason].add(each.plan)
     yield from ["Skipped:"] if by_reason else []
-    yield from (f"  {_cell_count(len(plans))}: {reason}" for reason, plans in by_reason.items())
+    yield from (f"  {format_count(len(plans), 'cell')}: {reason}" for reason, plans in by_reason.items())
 
 
 def _failure_lines(cells: _Cells, root: Path) -> Iterator[str]:
@@ -223,7 +223,3 @@ def _abbreviated(names: Sequence[str], limit: int = _MAX_NAMES) -> str:
 def _describe_cells(plans: Sequence[CellPlan]) -> str:
     cell = plans[0].cell
     return f"{cell.experiment}: {cell}" + f" and {len(plans) - 1:,} more" * (len(plans) > 1)
-
-
-def _cell_count(count: int) -> str:
-    return f"{count:,} cell{'s' * (count != 1)}"

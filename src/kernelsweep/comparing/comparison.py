@@ -15,6 +15,7 @@ from kernelsweep.comparing.saved_project import check_can_save, save_project
 from kernelsweep.comparing.study import Study
 from kernelsweep.comparing.sweep_process import PROJECT, locked_project, run_sweep
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.host.failure_reasons import CHANGED_DURING_THE_SWEEP
 from kernelsweep.store import layout
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def run_comparison(study: Study, needed_afterwards: Sequence[str]) -> Outcome:
         run_sweep(study, lock, lambda: [*map(import_module, ("pyarrow.parquet", *needed_afterwards))])
         summary = _read_summary(study)
         reasons = filter(None, summary["reason"].to_pylist())
-        if study.if_it_writes_a_named_file and any("changed during the sweep" in reason for reason in reasons):
+        if study.if_it_writes_a_named_file and any(CHANGED_DURING_THE_SWEEP in reason for reason in reasons):
             run_sweep(study := study.if_it_writes_a_named_file(), lock)
             summary = _read_summary(study)
         saved = save_project(study, study.options.save) if study.options.save else None

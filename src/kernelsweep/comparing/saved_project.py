@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 from kernelsweep.comparing.study import Study, way_back_from
-from kernelsweep.comparing.sweep_process import CONFIG, PROJECT
-from kernelsweep.config.project_skeleton import file_in_the_way, skeleton_files
+from kernelsweep.comparing.sweep_process import PROJECT
+from kernelsweep.config.project_skeleton import CONFIG, file_in_the_way, skeleton_files
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.shipped_files import SCHEMA
 from kernelsweep.store import layout

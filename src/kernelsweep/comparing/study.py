@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelsweep.comparing.options import Options, Unquoted
+from kernelsweep.config.result_columns import own_column
 from kernelsweep.model.stage_registry import RUN_STAGES
 
 Settings = dict[str, object]
@@ -37,7 +38,7 @@ class Study:
 
     def column(self, name: str) -> str:
         """The summary's name for one of kernelsweep's own columns, which gives way to an axis."""
-        return f"kernelsweep_{name}" if name in self.options.axes else name
+        return own_column(name, self.options.axes)
 
     def config_text(self, project: Path) -> str:
         """The config for a project in that folder. The arms still run in the current one."""

@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from kernelsweep.comparing.study import Study
+from kernelsweep.config.project_skeleton import CONFIG
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.runner.fork_servers import SERVERS_VARIABLE, ForkServers, shared_servers, start_ahead
@@ -20,7 +21,6 @@ from kernelsweep.store import layout
 from kernelsweep.store.locks import try_lock
 
 PROJECT = Path(".kernelsweep")
-CONFIG = Path("config/config.yaml")
 # A terminal sends Ctrl-C to the sweep too, and a second one would cut its clean-up short.
 _SECONDS_BEFORE_FORWARDING = 1.5
 
@@ -48,10 +48,10 @@ def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda:
     env = {**os.environ, COMPARING_VARIABLE: str(PROJECT.absolute()), RERUN_VARIABLE: "{}" * study.options.rerun}
     command = [sys.executable, "-P", "-m", "kernelsweep.cli", "run", str(layout.SUMMARY)]
     quiet = subprocess.DEVNULL
-    # The sweep shares the lock, so that it stays locked if this process is killed.
     has_calls = any("call" in settings for settings in study.kernels.values())
     with _deferred_signals() as received, shared_servers() if has_calls else nullcontext() as servers:
         env |= {SERVERS_VARIABLE: str(servers.folder)} if servers else {}
+        # The sweep shares the lock, so that it stays locked if this process is killed.
         with subprocess.Popen(command, cwd=PROJECT, env=env, stdin=quiet, stdout=quiet, pass_fds=[lock]) as sweep:
             threading.Thread(target=_forward, args=(received, sweep), daemon=True).start()
             if servers:

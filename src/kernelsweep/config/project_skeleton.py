@@ -6,13 +6,16 @@ from pathlib import Path
 
 from kernelsweep.shipped_files import PROFILES, SCHEMA, TEMPLATE
 
+CONFIG, SNAKEFILE, GITIGNORE = Path("config/config.yaml"), Path("Snakefile"), Path(".gitignore")
+SCHEMA_COPY = CONFIG.with_name(SCHEMA.name)
+
 
 def skeleton_files() -> dict[Path, bytes]:
     """The content of each file, by its path in the project."""
-    originals = {Path("Snakefile"): TEMPLATE / "Snakefile", Path("config", SCHEMA.name): SCHEMA}
+    originals = {SNAKEFILE: TEMPLATE / SNAKEFILE, SCHEMA_COPY: SCHEMA}
     originals |= {path.relative_to(PROFILES.parent): path for path in sorted(PROFILES.glob("*/config.yaml"))}
     files = {name: path.read_bytes() for name, path in originals.items()}
-    return files | {Path(".gitignore"): b"/results/\n/.snakemake/\n"}
+    return files | {GITIGNORE: b"/results/\n/.snakemake/\n"}
 
 
 def file_in_the_way(folder: Path, names: Iterable[Path]) -> Path | None:

@@ -3,7 +3,7 @@
 They are listed here because a config may refer to them before anything is measured.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from kernelsweep.backends.nvidia.ncu.metric_names import PRECISIONS
@@ -81,3 +81,8 @@ SUMMARY: dict[str, Kind] = {
     **_all("text", "gpu_name", "gpu_uuid", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"),
     "measured_at": "moment",
 }
+
+
+def own_column(name: str, taken: Container[str]) -> str:
+    """The name of one of kernelsweep's columns, which gets a prefix if the user has taken the plain one."""
+    return f"kernelsweep_{name}" if name in taken else name

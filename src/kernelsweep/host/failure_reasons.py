@@ -9,6 +9,9 @@ from kernelsweep.errors import CheckFailed
 from kernelsweep.host.process import Finished
 from kernelsweep.model.builds_and_runs import Patterns
 
+# Follows a file's name, in the reason of a cell that was skipped for it.
+CHANGED_DURING_THE_SWEEP = "changed during the sweep"
+
 _LOG_CHARACTERS = 8000
 _LAST_CHARACTERS = 1 << 20
 # Most reliable first: a probe that fails and is ignored also says "error". "Stop." ends make's own fatal errors.

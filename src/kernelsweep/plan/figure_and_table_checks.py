@@ -66,7 +66,7 @@ class _ViewChecker:
         self._settings = {cell.settings for cell in cells}
         self._axes = [*AXES, *dict.fromkeys(axis for cell in cells for axis in cell.axes)]
         self._identity = set[str]().union(*self._rows)
-        own = [f"kernelsweep_{name}" if name in self._identity else name for name in (*result_columns.SUMMARY, "cell")]
+        own = [result_columns.own_column(name, self._identity) for name in (*result_columns.SUMMARY, "cell")]
         has_files = any(cell.member and (cell.member.file or cell.member.generate) for cell in cells)
         metrics = {entry for settings in self._settings for entry in ncu_metrics.entries_of(settings.profile.metrics)}
         self._known = {*self._identity, *own, *result_columns.SHAPE * has_files, *ncu_metrics.ALWAYS_SHOWN}

@@ -36,6 +36,10 @@ def format_duration(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _cell_counts(stages: _Stages) -> str:
     return ", ".join(
         f"{stage} {sum(job.done for job in own):,}/{sum(job.size for job in own):,}" for stage, own in stages.items()
@@ -53,7 +57,7 @@ def _block_count(jobs: Sequence[JobProgress]) -> str:
     done, expected = sum(job.blocks for job in counting), sum(job.expected_blocks for job in counting)
     own = [job for job in jobs if job.stage == counting[0].stage]
     if all(job.has_ended for job in own):
-        return f"{done:,} block{'s' * (done != 1)}"
+        return format_count(done, "block")
     # A job that has not started is taken to need as many for each cell as the others.
     waiting = sum(job.size for job in own if not job.expected_blocks and not job.has_ended)
     return f"{done:,} of about {expected + round(waiting * expected / sum(job.size for job in counting)):,} blocks"

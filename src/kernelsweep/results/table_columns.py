@@ -94,7 +94,7 @@ def with_identity(identity: pa.Table, cells: Sequence[int] | np.ndarray, table: 
     """
     joined = identity.take(numbers := pa.array(cells, INTEGER))
     for name, column in [*zip(table.column_names, table.columns, strict=True), ("cell", numbers)]:
-        joined = joined.append_column(f"kernelsweep_{name}" if name in identity.column_names else name, column)
+        joined = joined.append_column(result_columns.own_column(name, identity.column_names), column)
     return joined
 
 

@@ -16,7 +16,7 @@ from kernelsweep.backends.instrument import SCRATCH, HostCache
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.host.failure_reasons import Outcome
+from kernelsweep.host.failure_reasons import CHANGED_DURING_THE_SWEEP, Outcome
 from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.invalidation.changed_inputs import digest_if_exists
 from kernelsweep.invalidation.compare_tool_and_driver_versions import joint_versions
@@ -159,7 +159,7 @@ class Workspace:
 
     def skip_edited(self, key: str, path: str) -> None:
         advice = "Run again. If a command writes it, write to {scratch} instead, or give the build `cwd: .`"
-        self.skip(key, f"{os.path.relpath(path, self.root)} changed during the sweep. {advice}")
+        self.skip(key, f"{os.path.relpath(path, self.root)} {CHANGED_DURING_THE_SWEEP}. {advice}")
 
     def store_run(self, run: Run, outcome: Outcome, is_final: bool = True) -> None:
         record = Record(run.key, outcome.status, outcome.reason, evidence=outcome.evidence, log=outcome.log)

@@ -6,7 +6,7 @@ from pathlib import Path
 from kernelsweep.backends.nvidia.devices import devices_for
 from kernelsweep.grouping import grouped
 from kernelsweep.model.stage_registry import STAGES
-from kernelsweep.present.progress import format_duration
+from kernelsweep.present.progress import format_count, format_duration
 from kernelsweep.store.durations import Duration, gpu_of, programs_of, read_durations
 from kernelsweep.store.jobs import Job
 
@@ -27,10 +27,10 @@ def dry_run_summary(root: Path, jobs: Sequence[Job], job_counts: Mapping[str, in
 
 
 def _stage_line(stage: str, jobs: Sequence[Job], seconds: float | None) -> str:
-    cells = _counted(sum(job.size for job in jobs), "build" if stage == "build" else "cell")
+    cells = format_count(sum(job.size for job in jobs), "build" if stage == "build" else "cell")
     gpus = ", ".join(sorted({job.gpu.label for job in jobs if job.gpu and job.gpu.label}))
     estimate = "" if seconds is None else f", about {format_duration(seconds)}"
-    return f"  {stage}: {cells} in {_counted(len(jobs), 'job')}{gpus and f' ({gpus})'}{estimate}"
+    return f"  {stage}: {cells} in {format_count(len(jobs), 'job')}{gpus and f' ({gpus})'}{estimate}"
 
 
 def _total_line(seconds: Mapping[str, float | None]) -> str:
@@ -72,7 +72,3 @@ def _jobs_side_by_side(job: Job, at_once: int) -> int:
     if job.gpu:
         return max(1, min(at_once, len(devices_for(job.gpu)) // max(1, job.gpu_count)))
     return 1 if job.stage == "timing" else at_once
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -53,7 +53,7 @@ class Study:
 
     def own(self, name: str) -> str:
         """The name of a kernelsweep column in these tables: prefixed if a user's axis has taken the plain name."""
-        return f"kernelsweep_{name}" if name in self.identity and name not in result_columns.COLUMNS else name
+        return name if name in result_columns.COLUMNS else result_columns.own_column(name, self.identity)
 
     def rows(self, names: Iterable[str], table: str = "summary") -> list[Row]:
         wanted = [*dict.fromkeys(names)]
