@@ -86,7 +86,7 @@ class Formulas:
         """Compiles a column's name, or else an expression."""
         formula = Formula()
         is_name = text in self._known or text in self._derived
-        compiler = _Compiler(self, formula, shared := _SubexpressionCache(), ())
+        compiler = Compiler(self, formula, shared := SubexpressionCache(), ())
         formula.evaluate = shared.around(compiler.column(text) if is_name else compiler.expression(text))
         return formula
 
@@ -140,7 +140,7 @@ def _number_in(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-class _SubexpressionCache:
+class SubexpressionCache:
     """Caches, for one row, the subexpressions that a formula may use more than once.
 
     Without it, the work could double at each level of nesting.
@@ -171,12 +171,12 @@ class _SubexpressionCache:
 
 
 @dataclass
-class _Compiler:
+class Compiler:
     """Turns an expression's syntax tree into nested Python functions."""
 
     formulas: Formulas
     formula: Formula
-    shared: _SubexpressionCache
+    shared: SubexpressionCache
     # The derived columns that are being expanded, outermost first.
     within: tuple[str, ...]
     at_baseline: bool = False
@@ -194,7 +194,7 @@ class _Compiler:
             raise BadExpression(
                 f"'{self.within[0]}' goes through over {_MAX_DEPTH} derived columns. Join some of them."
             )
-        inner = _Compiler(self.formulas, self.formula, self.shared, (*self.within, name), self.at_baseline)
+        inner = Compiler(self.formulas, self.formula, self.shared, (*self.within, name), self.at_baseline)
         return self.shared.get((name, self.at_baseline), partial(inner.expression, definition))
 
     def expression(self, text: str) -> Evaluate:
@@ -262,7 +262,7 @@ class _Compiler:
         if len(arguments) < 2 if name in _VARIADIC_FUNCTIONS else len(arguments) != 1:
             raise BadExpression(f"{name} takes {'two or more values' if name in _VARIADIC_FUNCTIONS else 'one value'}.")
         if name == "baseline":
-            return _Compiler(self.formulas, self.formula, self.shared, self.within, True, self.names)._node(
+            return Compiler(self.formulas, self.formula, self.shared, self.within, True, self.names)._node(
                 arguments[0]
             )
         return _calculation((_UNARY_FUNCTIONS | _VARIADIC_FUNCTIONS)[name], [*map(self._node, arguments)])

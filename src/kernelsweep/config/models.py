@@ -19,12 +19,14 @@ from kernelsweep.config.validation import (
     Backward,
     Command,
     Environment,
+    Expression,
     FunctionName,
     Metrics,
     Model,
     Modules,
     OneOrMore,
     PackageName,
+    PlaceholderName,
     Regex,
     Seconds,
     SwitchOrCommand,
@@ -249,13 +251,32 @@ Axis = Annotated[
 ]
 
 
+class Tune(Model):
+    """The axes whose best values an experiment searches for, and how many cells it may try."""
+
+    over: OneOrMore[Text] = Field(min_length=1)
+    budget: int | None = Field(default=None, ge=1, strict=True)
+    seed: int = Field(default=0, ge=0, strict=True)
+    profile: Literal["finalists", "all"] = "finalists"
+
+
 class Experiment(Model):
-    """One entry of `experiments`: a matrix of cells, the stages to run, and what to compare."""
+    """One entry of `experiments`: a matrix of cells, the stages to run, and what to compare or tune."""
 
     matrix: OneOrMore[dict[str, Axis]] = Field(min_length=1)
+    computed: dict[PlaceholderName, Expression] = {}
+    where: OneOrMore[Expression] = []
     exclude: OneOrMore[Annotated[dict[str, OneOrMore[AnyScalar]], Field(min_length=1)]] = []
     stages: Annotated[OneOrMore[StageName], Field(min_length=1)] | None = None
     compare: Compare | None = None
+    tune: Tune | None = None
+
+    @field_validator("tune", mode="before")
+    @classmethod
+    def _tune_is_a_mapping(cls, written: Any) -> Any:
+        if written is not None and not isinstance(written, dict | Tune):
+            raise ValueError("expected the axes to choose, such as {over: [tile, threads], budget: 50}.")
+        return written
 
 
 FlagsEntry = Annotated[

@@ -127,6 +127,19 @@ def _backward(value: Any) -> bool | str:
     return word if word == "only" else word == "true"
 
 
+def _expression(text: str) -> str:
+    bare = re.sub(r"""'[^']*'|"[^"]*"|`[^`]*`""", "", text)
+    if sum(map(bare.count, "([")) != sum(map(bare.count, ")]")):
+        raise ValueError(f"'{text}' has an unmatched bracket. Within [ ] or {{ }}, text with a comma needs quotes.")
+    return text
+
+
+def _placeholder_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("this names a placeholder, so use only letters, digits and _.")
+    return name
+
+
 def _variable_name(name: str) -> str:
     if not name or "=" in name:
         raise ValueError("an environment variable's name cannot be empty or hold '='.")
@@ -138,6 +151,8 @@ Words = Annotated[Text, AfterValidator(_words)]
 Template = Annotated[Text, AfterValidator(_template)]
 Command = Annotated[Text, AfterValidator(validate_command)]
 Regex = Annotated[Text, AfterValidator(_regex)]
+Expression = Annotated[Text, AfterValidator(_expression)]
+PlaceholderName = Annotated[Text, AfterValidator(_placeholder_name)]
 Metrics = Annotated[Text, AfterValidator(_metrics)]
 Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Template]
 # Pydantic's own float would drop the spelling that the user wrote.

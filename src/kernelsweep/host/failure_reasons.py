@@ -40,17 +40,17 @@ class NothingSupported(Exception):
 
 def judge(finished: Finished, patterns: Patterns, timeout: float, has_timing: bool = False) -> Outcome | None:
     """What went wrong with a process, or None. The order of these tests is part of the interface."""
-    if line := _first_match(patterns.forbid, finished):
+    if line := first_match(patterns.forbid, finished):
         return Outcome("wrong", f"forbidden output: {line}")
     if finished.timed_out:
         return Outcome("timeout", f"no result within {timeout:g} s", is_retryable=True)
-    unsupported = _first_match(patterns.unsupported, finished)
-    if unsupported and not has_timing and not _first_match(patterns.require, finished):
+    unsupported = first_match(patterns.unsupported, finished)
+    if unsupported and not has_timing and not first_match(patterns.require, finished):
         return Outcome("unsupported", unsupported)
     if finished.crash:
         return Outcome("failed", with_error_line(finished.crash, finished), is_retryable=True)
     for pattern in patterns.require:
-        if not _first_match((pattern,), finished):
+        if not first_match((pattern,), finished):
             return Outcome("wrong", f"the output lacks the required '{pattern}'")
     return None
 
@@ -79,7 +79,7 @@ def shorten(text: str) -> str:
     return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}".rstrip("\n")
 
 
-def _first_match(patterns: tuple[str, ...], finished: Finished) -> str | None:
+def first_match(patterns: tuple[str, ...], finished: Finished) -> str | None:
     for pattern in patterns:
         for text in (finished.stdout, finished.stderr):
             if match := re.search(pattern, text, re.MULTILINE):

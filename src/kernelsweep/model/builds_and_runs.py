@@ -82,6 +82,8 @@ class Build:
     data: Data | None = None
     # Set under the axis `revision`: what precedes a project path in `files`, which for the work tree is nothing.
     tree: str | None = None
+    # What a failed command prints if the configuration cannot be built. Not in the key: a success does not depend on it.
+    unsupported: tuple[str, ...] = ()
 
     def in_project(self, path: str) -> str:
         """The path in the project that one of the build's files corresponds to."""

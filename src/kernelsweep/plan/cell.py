@@ -4,7 +4,7 @@ Exclusions, baselines and the command line all select cells in this way.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
@@ -46,6 +46,13 @@ class Cell:
     stages: Sequence[str]
     # Whether the timer takes its time from a stage that the experiment does not ask for.
     has_timer_only_stage: bool = False
+    # The values of the experiment's `computed`, which follow from the axes.
+    computed: dict[str, Scalar] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, Scalar]:
+        """The free axes and the computed values."""
+        return self.axes | self.computed if self.computed else self.axes
 
     @property
     def timed_stage(self) -> str:
@@ -63,6 +70,7 @@ class Cell:
             "gpu": self.gpu.label if self.gpu else "cpu",
             "flags": self.flags,
             **self.axes,
+            **self.computed,
             **{f"dataset_{name}": value for name, value in (member.attributes if member else {}).items()},
         }
 
@@ -79,6 +87,14 @@ class Cell:
     def __str__(self) -> str:
         shown = {name: self.columns()[name] for name in (*NAMED_AXES, *self.axes)}
         return " ".join(f"{name}={as_text(value)}" for name, value in shown.items() if value is not None)
+
+
+def member_columns(member: SuiteMember | None) -> dict[str, Scalar | None]:
+    """The columns that follow from a cell's dataset."""
+    if member is None:
+        return {"suite": None, "dataset": None}
+    attributes = {f"dataset_{name}": value for name, value in member.attributes.items()}
+    return {"suite": member.suite, "dataset": member.name, **attributes}
 
 
 def selected(cells: Sequence[Cell], selection: Selection, where: KeyPath) -> list[Cell]:

@@ -102,6 +102,7 @@ class WorkPlanner:
             makes_out=OUT in text,
             data=data,
             tree=prefix,
+            unsupported=tuple(settings.unsupported),
         )
         return self._builds[identity]
 

@@ -66,7 +66,7 @@ class Placeholders:
             return Origin.FILES
         if name.partition(".")[0] == "dataset":
             return Origin.FILE if cell.member and cell.member.is_matched else Origin.LABEL
-        is_variable = name in cell.settings.common.vars and name not in cell.axes
+        is_variable = name in cell.settings.common.vars and name not in cell.variables
         is_variable |= name in cell.settings.stage_vars.get(str(self.values["stage"]), {})
         return Origin.SETTING if is_variable or name == "flags" else Origin.LABEL
 
@@ -97,7 +97,7 @@ def placeholders_of(cell: Cell, stage: str, flags: Sequence[str], read: set[str]
 
 
 def variables_of(cell: Cell, stage: str) -> dict[str, Value]:
-    variables = {**cell.settings.common.vars, **cell.axes, **cell.settings.stage_vars.get(stage, {})}
+    variables = {**cell.settings.common.vars, **cell.variables, **cell.settings.stage_vars.get(stage, {})}
     if not result_columns.PLACEHOLDERS.isdisjoint(variables):
         taken = min(result_columns.PLACEHOLDERS & variables.keys())
         raise ConfigError(("kernels", cell.kernel, "vars", taken), f"'{taken}' is a placeholder. Rename the variable.")

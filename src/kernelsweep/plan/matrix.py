@@ -3,9 +3,9 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelsweep.config import result_columns
 from kernelsweep.config.merge_settings import MergedSettings, merge_layers
@@ -24,6 +24,14 @@ NO_GPU = GpuModel(label=None, pattern="(?!)", arch=None)
 MAX_CELLS = 2_000_000
 
 
+class _Combinations(NamedTuple):
+    """The legal combinations of one Cartesian product, each with its computed values. They are made on demand."""
+
+    product: dict[str, Sequence[Any]]
+    size: int
+    values: Iterable[tuple[tuple[Any, ...], dict[str, Scalar]]]
+
+
 class Matrix:
     """Expands the matrices of a config's experiments into cells."""
 
@@ -37,20 +45,30 @@ class Matrix:
     def cells(self) -> dict[str, list[Cell]]:
         """The cells of each experiment, by its name."""
         experiments = self._config.experiments
-        products = {
-            name: [
-                self._axis_values(product, ("experiments", name, "matrix", index))
-                for index, product in enumerate(e.matrix)
-            ]
-            for name, e in experiments.items()
-        }
-        sized = [(math.prod(map(len, each.values())), name, each) for name in products for each in products[name]]
+        products = {name: self._combinations(name, experiment) for name, experiment in experiments.items()}
+        sized = [(each.size, name, each.product) for name in products for each in products[name]]
         if (total := sum(size for size, _, _ in sized)) > MAX_CELLS:
             _, name, largest = max(sized, key=lambda entry: entry[0])
             factors = " x ".join(f"{len(values):,} {axis}" for axis, values in largest.items() if len(values) > 1)
             problem = f"the config has {total:,} cells, and the limit is {MAX_CELLS:,}. Shorten an axis of {factors}."
             raise ConfigError(("experiments", name, "matrix"), problem)
         return {name: self._expand(name, experiments[name], products[name]) for name in experiments}
+
+    def _combinations(self, name: str, experiment: Experiment) -> list[_Combinations]:
+        where = ("experiments", name)
+        products = [self._axis_values(each, (*where, "matrix", n)) for n, each in enumerate(experiment.matrix)]
+        if not (experiment.where or experiment.computed):
+            return [
+                _Combinations(each, math.prod(map(len, each.values())), _all_combinations(each)) for each in products
+            ]
+        # Imported here, so that other configs do not wait for numpy.
+        from kernelsweep.plan.legal_combinations import Constraints, LegalCombinations
+
+        constraints = Constraints(name, experiment, products)
+        legal = [LegalCombinations(constraints, product) for product in products]
+        if not any(each.count for each in legal):
+            raise ConfigError((*where, "where"), "leaves no cell. Loosen a condition, or add values to an axis.")
+        return [_Combinations(product, each.count, each) for product, each in zip(products, legal, strict=True)]
 
     def _axis_values(self, product: Mapping[str, list[AxisValue]], where: KeyPath) -> dict[str, Sequence[Any]]:
         """The validated values of each axis in one Cartesian product of a matrix."""
@@ -98,7 +116,7 @@ class Matrix:
             self._members[name] = members_of(name, suites[name], self._root)
         return self._members[name]
 
-    def _expand(self, name: str, experiment: Experiment, products: list[dict[str, Sequence[Any]]]) -> list[Cell]:
+    def _expand(self, name: str, experiment: Experiment, products: list[_Combinations]) -> list[Cell]:
         where = ("experiments", name)
         union: dict[tuple[object, ...], Cell] = {}
         for product in products:
@@ -117,9 +135,9 @@ class Matrix:
             raise ConfigError((*where, "exclude"), "leaves no cell. Narrow it.")
         return [cell for cell in cells if cell not in excluded]
 
-    def _product(self, name: str, experiment: Experiment, product: dict[str, Sequence[Any]]) -> Iterator[Cell]:
-        config, free_axes = self._config, list(product)[len(NAMED_AXES) :]
-        for kernel, member, gpu, flags, *values in itertools.product(*product.values()):
+    def _product(self, name: str, experiment: Experiment, combinations: _Combinations) -> Iterator[Cell]:
+        config, free_axes = self._config, list(combinations.product)[len(NAMED_AXES) :]
+        for (kernel, member, gpu, flags, *values), computed in combinations.values:
             layers = [config.defaults, config.kernels[kernel], config.flags.get(flags), *(v.settings for v in values)]
             settings = self._merged([layer for layer in layers if layer])
             on_host = settings.common.device == "cpu"
@@ -131,13 +149,18 @@ class Matrix:
             if source != "timing" and {"timing", source} & {*stages}:
                 stages = [*dict.fromkeys([*stages, "timing", source])]
             axes = {axis: value.value for axis, value in zip(free_axes, values, strict=True)}
-            yield Cell(name, kernel, member, None if on_host else gpu, flags, axes, settings, stages, is_timer_only)
+            own_gpu = None if on_host else gpu
+            yield Cell(name, kernel, member, own_gpu, flags, axes, settings, stages, is_timer_only, computed)
 
     def _merged(self, layers: list[Settings]) -> MergedSettings:
         identity = tuple(map(id, layers))
         if identity not in self._merged_settings:
             self._merged_settings[identity] = merge_layers(layers)
         return self._merged_settings[identity]
+
+
+def _all_combinations(product: Mapping[str, Sequence[Any]]) -> Iterator[tuple[tuple[Any, ...], dict[str, Scalar]]]:
+    return zip(itertools.product(*product.values()), itertools.repeat({}))
 
 
 def gpu_models(declared: Mapping[str, Gpu], known_archs: Mapping[str, str]) -> list[GpuModel]:

@@ -21,6 +21,7 @@ from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison
 from kernelsweep.store.layout import DIGESTS
 from kernelsweep.store.output_freshness import load_verdict_cache
+from kernelsweep.store.records import UNSUPPORTED_BY
 
 NOT_STORED = "no stored result"
 _FORCED = "asked for again"
@@ -222,6 +223,8 @@ class DueWork:
             return self._index.changes.get(work.key, NOT_STORED)
         if record.status == "failed":
             return "failed last time"
+        if isinstance(work, Build) and record.origin.get(UNSUPPORTED_BY) not in (None, *work.unsupported):
+            return "`unsupported` no longer has the pattern that it matched"
         if any_differs(record.tools, versions):
             return _why_version_changed(record.tools, versions)
         if reason := self._why_tool_changed(record.reads):

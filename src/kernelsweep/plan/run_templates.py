@@ -95,8 +95,8 @@ class CellCache(Generic[T]):
         self._groups: dict[Hashable, _CellGroup[T]] = {}
 
     def get(self, compute: Callable[..., T], cell: Cell, *context: Hashable) -> T:
-        member = cell.member
-        kind = member and bool(member.file or member.generate), cell.has_timer_only_stage, *cell.axes
+        member, variables = cell.member, cell.variables
+        kind = member and bool(member.file or member.generate), cell.has_timer_only_stage, *variables
         name = cell.settings, cell.kernel, cell.flags, id(cell.gpu), kind, context
         if (group := self._groups.get(name)) is None:
             group = self._groups[name] = _CellGroup()
@@ -104,7 +104,7 @@ class CellCache(Generic[T]):
             return known
         self._read.clear()
         result = compute(cell, *context)
-        axes = tuple(axis for axis in cell.axes if axis in self._read or axis in (*group.axes, "revision"))
+        axes = tuple(axis for axis in variables if axis in self._read or axis in (*group.axes, "revision"))
         # {dataset.path} is filled in with a mark, which is the same for all.
         reads_dataset = group.reads_dataset or any(
             each.partition(".")[0] == "dataset" for each in self._read - {"dataset.path"}
@@ -126,7 +126,8 @@ class _CellGroup(Generic[T]):
 
     def key_of(self, cell: Cell) -> tuple[object, ...]:
         # By identity, since 1, 1.0, 1.00 and true are equal but are written differently.
-        return self.reads_dataset and cell.member, *[id(cell.axes[name]) for name in self.axes]
+        variables = cell.variables
+        return self.reads_dataset and cell.member, *[id(variables[name]) for name in self.axes]
 
 
 def key_of(stage: str, *parts: object) -> str:

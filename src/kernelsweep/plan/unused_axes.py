@@ -43,6 +43,7 @@ def _unused(config: Config, experiment: Experiment, plans: Sequence[CellPlan]) -
     """The unused axes of an experiment, each with the variable that may have been meant."""
     cells = [plan.cell for plan in plans]
     used = {"revision", *_axes_with_settings(experiment), *_axes_in_signatures(plans)}
+    formulas = [*experiment.computed.values(), *(each.formula for each in config.derived.values())]
     # For each axis, the variables that its cells fill in with a default.
     defaults: dict[str, set[str]] = defaultdict(set)
     for settings, axes in dict.fromkeys((cell.settings, tuple(cell.axes)) for cell in cells):
@@ -53,7 +54,7 @@ def _unused(config: Config, experiment: Experiment, plans: Sequence[CellPlan]) -
         for axis in axes:
             defaults[axis] |= {name for name in names - PLACEHOLDERS - {"harness", "cache", *axes} if "." not in name}
     baselines = experiment.compare.baseline if experiment.compare else []
-    for axis in (axis for axis in defaults if axis not in used and not _is_in_a_formula(axis, config)):
+    for axis in (axis for axis in defaults if axis not in used and not _is_in_a_formula(axis, formulas)):
         spellings = {name.casefold(): name for name in sorted(defaults[axis])}
         if nearest := difflib.get_close_matches(axis.casefold(), spellings, n=1, cutoff=0.7):
             yield axis, spellings[nearest[0]]
@@ -98,8 +99,8 @@ def _placeholders_in(settings: MergedSettings) -> set[str]:
     return set[str]().union(*map(names_in_command, commands), *map(names_in, texts))
 
 
-def _is_in_a_formula(axis: str, config: Config) -> bool:
-    return any(re.search(rf"(?<![\w.]){re.escape(axis)}(?![\w.])", each.formula) for each in config.derived.values())
+def _is_in_a_formula(axis: str, formulas: Sequence[str]) -> bool:
+    return any(re.search(rf"(?<![\w.]){re.escape(axis)}(?![\w.])", formula) for formula in formulas)
 
 
 def _repeats_cells(axis: str, cells: Sequence[Cell]) -> bool:

@@ -11,9 +11,9 @@ from pathlib import Path
 from kernelsweep.backends.instrument import SCRATCH
 from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
-from kernelsweep.host.failure_reasons import describe, judge
+from kernelsweep.host.failure_reasons import describe, first_match, judge
 from kernelsweep.host.file_digests import digest_value
-from kernelsweep.host.process import run_process
+from kernelsweep.host.process import Finished, run_process
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.find_tool_and_driver_versions import versions_of
 from kernelsweep.model import path_placeholders
@@ -25,7 +25,7 @@ from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
-from kernelsweep.store.records import Record
+from kernelsweep.store.records import UNSUPPORTED_BY, Record
 
 
 def work(workspace: Workspace) -> None:
@@ -167,6 +167,8 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
         record.evidence["kernels"] += read_resources(finished.stdout + finished.stderr)
         if problem := judge(finished, Patterns(), build.timeout):
             record.status, record.reason = problem.status, problem.reason
+            if problem.status == "failed":
+                _mark_if_unsupported(record, build, finished)
             return record
     out = Path(paths[path_placeholders.OUT])
     if build.makes_out and not out.exists():
@@ -174,6 +176,13 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
     elif build.makes_a_dataset:
         record.evidence["shape"] = matrix_shape(out)
     return record
+
+
+def _mark_if_unsupported(record: Record, build: Build, finished: Finished) -> None:
+    for pattern in build.unsupported:
+        if line := first_match((pattern,), finished):
+            record.status, record.reason, record.origin = "unsupported", line, {UNSUPPORTED_BY: pattern}
+            return
 
 
 def _needs_shell_safe_copy(build: Build, paths: dict[str, str]) -> bool:

@@ -15,6 +15,8 @@ from kernelsweep.store import layout
 from kernelsweep.store.output_freshness import code_checksum
 
 FORMAT = 3
+# In the `origin` of an unsupported build: the pattern that its output matched.
+UNSUPPORTED_BY = "unsupported_by"
 
 _CHECKSUM = b'{"crc":"%08x",'
 _BODY_OFFSET = len(_CHECKSUM % 0)
@@ -35,7 +37,7 @@ class Record:
     timeout: float | None = None
     # Versions that the result depends on. They are compared on a machine that could measure it again.
     tools: dict[str, str] = field(default_factory=dict)
-    # Where it was measured. Never compared.
+    # Where it was measured. Another host or commit does not make it out of date.
     origin: dict[str, str] = field(default_factory=dict)
     # For a comparison, each case's pair of per-block times: the cell's, then the baseline's.
     blocks: dict[str, BlockValues] = field(default_factory=dict)
