@@ -1,4 +1,4 @@
-"""Turns the raw files that have no Parquet parts into them: parse.py [--anew]"""
+"""Turns the raw files that have no Parquet parts into them: parse.py [--anew] [--after=TUNING_JOB]"""
 
 import sys
 from pathlib import Path
@@ -10,4 +10,8 @@ with plain_exit():
     from kernelsweep.results.parquet_job_startup import hide_pandas
 
     hide_pandas()
+    for option in (word for word in sys.argv if word.startswith("--after=")):
+        from kernelsweep.snakemake.work_files import add_tuned_cells
+
+        add_tuned_cells(Path.cwd(), option.partition("=")[2])
     parse_batches(Path.cwd(), anew="--anew" in sys.argv)

@@ -30,6 +30,7 @@ class ResultTables:
     activities = _table("activities")
     categories = _table("categories")
     commands = _table("commands")
+    best = _table("best")
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

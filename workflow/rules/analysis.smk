@@ -37,6 +37,7 @@ rule summary:
         "results/activities.parquet",
         "results/categories.parquet",
         "results/commands.parquet",
+        "results/best.parquet",
     log:
         "results/logs/summary.log",
     conda:

@@ -21,6 +21,7 @@ include: "check.smk"
 include: "timing.smk"
 include: "profile.smk"
 include: "trace.smk"
+include: "tune.smk"
 include: "analysis.smk"
 include: "presentation.smk"
 

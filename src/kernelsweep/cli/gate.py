@@ -21,14 +21,15 @@ def run_gate(root: Path, config_files: Sequence[Path]) -> GateResult:
     entries, outdated, _ = read_plan(sweep.manifest)
     cells = join_results(entries, Results(root, sweep.stored, outdated=outdated))
     add_verdicts(cells, load_verdict_cache(root))
-    due = {
-        pair.key
-        for job in sweep.jobs.values()
-        for timing_group in job.timing_groups
-        for pair in timing_group.comparisons
-    }
-    due |= {run.key for job in sweep.jobs.values() if job.stage == "check" for run in job.runs}
+    works = (work for plan in sweep.cells for work in (plan.runs.get("check"), *plan.baselines) if work)
+    due = {work.key for work in works if work.key and work.key in sweep.reasons}
     judgement = judge_sweep(cells, due)
+    judgement.failures += [
+        f"not measured: {search.problem.experiment}: {search.problem.name} has no winner. Run the sweep, and see why"
+        for search in sweep.searches
+        if search.winner is None and (compare := sweep.config.experiments[search.problem.experiment].compare)
+        if compare.gate
+    ]
     judgement.warnings += unrestored_hosts(root)
     if sweep.jobs and all(batch.startswith("build/") for batch in sweep.stored):
         judgement.failures.append("not measured: no cell has been run. Run the sweep, and see why it skips any")

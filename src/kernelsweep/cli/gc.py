@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelsweep.backends.nvidia.cupti.tracer import tracer_key
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.config.load import DEFAULT_CONFIG
-from kernelsweep.model.stage_registry import STAGES
+from kernelsweep.model.stage_registry import BATCH_KINDS
 from kernelsweep.plan.sweep import Request, earlier_requests, plan_sweep
 from kernelsweep.plan.write_plan_file import records_in_use
 from kernelsweep.snakemake.work_files import lock_and_recover
@@ -90,6 +90,7 @@ def _in_use(root: Path, requests: Sequence[Request]) -> InUse:
     for request in requests:
         sweep = plan_sweep(root, request)
         in_use.add_records(records_in_use(sweep.cells, sweep.index))
+        in_use.add_records(record for search in sweep.searches for record in search.records)
         for plan in sweep.cells:
             in_use.builds |= {build.key for build in (plan.generator, plan.build) if build}
             in_use.caches |= {run.cache.key for run in plan.runs.values() if run.cache}
@@ -161,7 +162,7 @@ def remove(root: Path, unused: Unused) -> None:
 def remove_leftovers(root: Path) -> None:
     """Removes the Parquet parts and logs of batches that no longer exist."""
     batches = set(stored_batches(root))
-    for stage in STAGES:
+    for stage in BATCH_KINDS:
         owners = {part: layout.batch_of_part(part) for part in (root / layout.PARTS / stage).glob("*")}
         owners |= {log: f"{stage}/{log.stem}" for log in (root / layout.LOGS / stage).glob("*")}
         for path, batch in owners.items():

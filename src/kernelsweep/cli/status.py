@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelsweep.config.load import DEFAULT_CONFIG
+from kernelsweep.grouping import grouped
 from kernelsweep.model.builds_and_runs import Build, Files, Run
 from kernelsweep.model.stage_registry import FAULTS, STAGES
 from kernelsweep.model.timer_registry import source_stage
@@ -64,11 +65,12 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     seen = {kernel: names for kernel, names in seen.items() if names}
     title = f"{format_count(len(cells), 'cell')} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
     unused = unused_axis_warnings(sweep.config, sweep.cells)
+    to_do = [*_due_lines(due), *_search_lines(sweep)]
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
         [f"Warning: {warning}" for warning in (*unrestored_hosts(root), *unobserved_warnings(unobserved), *unused)],
         [title + ", for a cluster" * sweep.request.on_a_cluster, *_count_table(statuses)],
-        ["Still to run:" if jobs else "A run would do:", *_due_lines(due)] if due else ["Nothing is due."],
+        ["Still to run:" if jobs else "A run would do:", *to_do] if to_do else ["Nothing is due."],
         [*_skipped_lines(statuses)],
         [*_failure_lines(cells, root)],
         ["Files in the keys, besides datasets:", *_file_lines(files_by_kernel([*cells], root), all_files)],
@@ -85,7 +87,7 @@ def due_cells(sweep: Sweep, plans: Sequence[CellPlan], root: Path) -> dict[tuple
         for stage, work in _work_of(plan):
             if reason := sweep.reasons.get(work.key):
                 reasons[stage] = last_run.why_not_stored(plan, stage, work) if reason == NOT_STORED else reason
-        for versus in plan.baselines:
+        for versus in plan.comparisons:
             if reason := sweep.reasons.get(versus.key or ""):
                 reasons.setdefault("timing", reason)
         for stage_and_reason in reasons.items():
@@ -183,6 +185,15 @@ def _count_table(stages: Sequence[_StageStatus]) -> list[str]:
 def _due_lines(due: _Due) -> Iterator[str]:
     for (stage, reason), plans in due.items():
         yield f"  {stage}, {format_count(len(plans), 'cell')}: {reason}\n    {_describe_cells(plans)}"
+
+
+def _search_lines(sweep: Sweep) -> Iterator[str]:
+    """A line for each experiment whose searches have cells or finalists still to choose."""
+    unfinished = (search for search in sweep.searches if search.next_key and search.can_measure)
+    for experiment, own in grouped(unfinished, lambda search: search.problem.experiment).items():
+        unchosen = sum(search.problem.budget - len(search.tried) for search in own)
+        steps = [f"{format_count(unchosen, 'cell')} to choose"] * bool(unchosen) + ["the final round"]
+        yield f"  tune, {format_count(len(own), 'problem')} of {experiment}: {', then '.join(steps)}"
 
 
 def _skipped_lines(stages: Sequence[_StageStatus]) -> Iterator[str]:

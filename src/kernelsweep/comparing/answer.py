@@ -13,7 +13,7 @@ from kernelsweep.grouping import grouped
 from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.model.stage_registry import FAULTS
 from kernelsweep.results.row_warnings import differs_from_time
-from kernelsweep.results.terminal_overview import duration
+from kernelsweep.results.winner_sentences import duration
 from kernelsweep.store import layout
 
 Row = dict[str, Any]

@@ -1,6 +1,6 @@
 """The default figures of an experiment for which the config has none."""
 
-from kernelsweep.config.figure_and_table_models import Figure, Presentation, file_name_for
+from kernelsweep.config.figure_and_table_models import TUNING_KINDS, Figure, Presentation, file_name_for
 from kernelsweep.config.models import Config, Experiment
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import default_stages
@@ -24,6 +24,8 @@ def with_default_figures(config: Config) -> Presentation:
 
 def _default_figures(config: Config, experiment: Experiment) -> dict[str, dict[str, str]]:
     """The keys of an experiment's default figures, by the suffix of each one's name."""
+    if experiment.tune:
+        return {kind: {"kind": kind} for kind in TUNING_KINDS}
     stages = {*(experiment.stages or default_stages("cuda" if _uses_a_gpu(config, experiment) else "cpu"))}
     defaults = {}
     if "timing" in stages and experiment.compare:

@@ -262,9 +262,7 @@ class Compiler:
         if len(arguments) < 2 if name in _VARIADIC_FUNCTIONS else len(arguments) != 1:
             raise BadExpression(f"{name} takes {'two or more values' if name in _VARIADIC_FUNCTIONS else 'one value'}.")
         if name == "baseline":
-            return Compiler(self.formulas, self.formula, self.shared, self.within, True, self.names)._node(
-                arguments[0]
-            )
+            return Compiler(self.formulas, self.formula, self.shared, self.within, True, self.names)._node(arguments[0])
         return _calculation((_UNARY_FUNCTIONS | _VARIADIC_FUNCTIONS)[name], [*map(self._node, arguments)])
 
 

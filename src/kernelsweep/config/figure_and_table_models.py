@@ -11,7 +11,8 @@ from kernelsweep.config.result_columns import BUSY_TIMES
 from kernelsweep.config.validation import Model, OneOrMore, Text, UnknownKey, listed, scalar
 from kernelsweep.model.axis_values import Scalar, as_text
 
-FigureKind = Literal["bar", "stacked", "line", "box", "heatmap", "forest", "roofline"]
+FigureKind = Literal["bar", "stacked", "line", "box", "heatmap", "forest", "roofline", "convergence", "importance"]
+TUNING_KINDS = ("convergence", "importance")
 # The selected values of each column. None selects the cells that lack the column.
 Choice = dict[str, list[str | None]]
 
@@ -30,7 +31,7 @@ _USED_BY = {
     "ceilings": ("roofline",),
     "geomean": ("bar", "box", "forest"),
     "intervals": ("bar", "line"),
-    "log": ("bar", "line", "box", "heatmap", "forest"),
+    "log": ("bar", "line", "box", "heatmap", "forest", "convergence"),
     "sort": ("bar", "stacked", "box", "heatmap", "forest"),
 }
 _SCRIPT_KEYS = {"script", "sources", "experiment", "filter", "exclude", "width", "height", "font"}
@@ -211,6 +212,8 @@ class Figure(View):
                 raise UnknownKey(key, "a script decides this itself. Remove the key.")
             if key in _USED_BY and (self.kind or "bar") not in _USED_BY[key]:
                 raise UnknownKey(key, f"is for the kind {' or '.join(_USED_BY[key])}. Remove it, or change `kind`.")
+            if self.kind in TUNING_KINDS and key in ("x", "y", "over", "mean"):
+                raise UnknownKey(key, f"a {self.kind} figure decides this itself. Remove the key.")
         if self.sources and not self.script:
             raise UnknownKey("sources", "is for a figure that has a `script`. Remove it.")
         if self.kind in ("line", "heatmap") and not (self.x and (self.y or self.kind == "line")):

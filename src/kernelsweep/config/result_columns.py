@@ -68,6 +68,8 @@ SUMMARY: dict[str, Kind] = {
     "time_ns": "real",
     **_all("text", "timer", "cache"),
     **COMPARISON,
+    "problem": "text",
+    **_all("whole", "trial", "rank"),
     **_all("real", "ncu_time_ns", "trace_time_ns"),
     **_all("whole", "calls", "checked_calls", "peak_memory_bytes"),
     **_all("real", "ncu_launches", "trace_launches", "trace_sum_ns", "trace_span_ns", *BUSY_TIMES),
@@ -80,6 +82,18 @@ SUMMARY: dict[str, Kind] = {
     **_all("whole", *RESOURCES),
     **_all("text", "gpu_name", "gpu_uuid", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"),
     "measured_at": "moment",
+}
+# The first columns of the table `best`. The winner's columns of the summary follow, except those of its comparison.
+BEST: dict[str, Kind] = {
+    **_all("text", "problem", "winner", "status", "reason"),
+    "time_ns": "real",
+    **_all("whole", "tried", "configurations"),
+    "runner_up": "text",
+    **_all("real", "runner_up_time_ns", "speedup", "speedup_low", "speedup_high"),
+    **{"verdict": "text", "blocks": "whole", "tied": "text", "runner_up_cell": "whole", "baseline": "text"},
+    **_all("real", "baseline_time_ns", "baseline_speedup", "baseline_speedup_low", "baseline_speedup_high"),
+    **{"baseline_verdict": "text", "margin": "real", "alpha": "real", "disturbed": "flag", "warning": "text"},
+    **_all("real", *(measure.columns.value for measure in SECONDARY)),
 }
 
 

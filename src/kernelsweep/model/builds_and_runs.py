@@ -82,7 +82,7 @@ class Build:
     data: Data | None = None
     # Set under the axis `revision`: what precedes a project path in `files`, which for the work tree is nothing.
     tree: str | None = None
-    # What a failed command prints if the configuration cannot be built. Not in the key: a success does not depend on it.
+    # What a failed command prints for a configuration that cannot be built. Not in the key, as no success needs it.
     unsupported: tuple[str, ...] = ()
 
     def in_project(self, path: str) -> str:

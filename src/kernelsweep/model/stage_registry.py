@@ -41,6 +41,9 @@ STAGES = {
 RUN_STAGES = tuple(name for name in STAGES if name != "build")
 COLUMN_STAGES = tuple(name for name, stage in STAGES.items() if stage.adds_columns)
 STATUS_COLUMNS = tuple(stage.status_column for stage in STAGES.values())
+# The rule that searches. It runs the stages' jobs itself, and stores its choices as batches of this kind.
+TUNE = "tune"
+BATCH_KINDS = (*STAGES, TUNE)
 
 STATUSES = ("ok", "wrong", "failed", "timeout", "unsupported", "skipped", "unchecked")
 # The statuses that somebody should look into.

@@ -1,7 +1,7 @@
 """Pairs each cell with its baselines, and gives each comparison its significance level and margin."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelsweep.backends.nvidia.ncu.command import ncu_clock
@@ -32,47 +32,65 @@ class BaselinePair(NamedTuple):
 
 
 def pair_with_baselines(
-    config: Config, experiments: dict[str, dict[Cell, "CellPlan"]], missing_sources_error: ErrorOfCell
-) -> None:
-    """Fills in each plan's `baselines`, from its experiment's `compare`."""
+    config: Config, experiments: dict[str, dict[Cell, "CellPlan"]], missing_sources_error: ErrorOfCell, more_gated: int
+) -> float:
+    """Fills in each plan's `baselines`, from its experiment's `compare`.
+
+    Returns one comparison's share of the gate's chance of a false alarm. `more_gated` comparisons are planned later.
+    """
     gated: list[CellPlan] = []
     for name, plans in experiments.items():
         if compare := config.experiments[name].compare:
             _add_baselines(name, compare, plans, missing_sources_error)
             gated += [plan for plan in plans.values() if compare.gate and plan.baselines]
-    _split_gate_alpha(gated)
+    share = gate_share(more_gated + sum(bool(pair.key and pair.baseline.timed) for p in gated for pair in p.baselines))
+    for plan in gated:
+        plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]
+    return share
+
+
+def criterion_of(compare: Compare) -> Criterion:
+    margins = {measure.name: getattr(compare, measure.columns.margin, measure.default_margin) for measure in SECONDARY}
+    gated = tuple((name, margin) for name, margin in margins.items() if margin is not None)
+    return Criterion(compare.alpha, compare.margin, compare.max_blocks, secondary_margins=gated)
+
+
+def baselines_of(name: str, compare: Compare) -> Iterator[tuple[str, Mapping[str, Scalar], KeyPath]]:
+    """Each baseline's label, values and place in the config."""
+    for index, values in enumerate(compare.baseline):
+        where: KeyPath = ("experiments", name, "compare", "baseline", *[index] * (len(compare.baseline) > 1))
+        yield _label(values), values, where
+
+
+def add_baseline(plan: "CellPlan", baseline: "CellPlan", label: str, criterion: Criterion, where: KeyPath) -> None:
+    plan.reference = plan.reference or (label, baseline)
+    own, other = plan.timed, baseline.timed
+    if own and baseline.is_kernel_missing:
+        # Nothing is ever stored under this key.
+        plan.baselines.append(BaselinePair(label, baseline, f"no baseline for {own.key}", criterion))
+    if not (own and other):
+        return
+    if clock_of(own) != clock_of(other):
+        raise ConfigError(
+            where,
+            f"[{plan.cell}] is timed by {clock_of(own)} and its baseline by {clock_of(other)}. "
+            "Each timer has its own offset, so give both the same timing.timer and settings.",
+        )
+    key = None if plan is baseline else comparison_key(own, other)
+    plan.baselines.append(BaselinePair(label, baseline, key, criterion))
 
 
 def _add_baselines(
     name: str, compare: Compare, plans: dict[Cell, "CellPlan"], missing_sources_error: ErrorOfCell
 ) -> None:
-    margins = {measure.name: getattr(compare, measure.columns.margin, measure.default_margin) for measure in SECONDARY}
-    gated = tuple((name, margin) for name, margin in margins.items() if margin is not None)
-    criterion = Criterion(compare.alpha, compare.margin, compare.max_blocks, secondary_margins=gated)
-    for index, values in enumerate(compare.baseline):
-        where: KeyPath = ("experiments", name, "compare", "baseline", *[index] * (len(compare.baseline) > 1))
-        label = _label(values)
-        for cell, baseline in _match_baselines(list(plans), values, where).items():
-            plans[cell].reference = plans[cell].reference or (label, plans[baseline])
-            own, other = plans[cell].timed, plans[baseline].timed
-            if compare.gate and other and plans[cell].is_kernel_missing:
+    criterion, cells = criterion_of(compare), [*plans]
+    for label, values, where in baselines_of(name, compare):
+        baselines = selected(cells, {axis: [value] for axis, value in values.items()}, where)
+        for cell, baseline in match_baselines(cells, baselines, values, where).items():
+            if compare.gate and plans[baseline].timed and plans[cell].is_kernel_missing:
                 # Otherwise a branch could pass the gate by deleting a source.
                 raise missing_sources_error(cell)
-            if own and plans[baseline].is_kernel_missing:
-                # Nothing is ever stored under this key.
-                plans[cell].baselines.append(
-                    BaselinePair(label, plans[baseline], f"no baseline for {own.key}", criterion)
-                )
-            if not (own and other):
-                continue
-            if _clock_of(own) != _clock_of(other):
-                raise ConfigError(
-                    where,
-                    f"[{cell}] is timed by {_clock_of(own)} and its baseline by {_clock_of(other)}. "
-                    "Each timer has its own offset, so give both the same timing.timer and settings.",
-                )
-            key = None if cell is baseline else comparison_key(own, other)
-            plans[cell].baselines.append(BaselinePair(label, plans[baseline], key, criterion))
+            add_baseline(plans[cell], plans[baseline], label, criterion, where)
     timers = (TIMERS[plan.timer] for plan in plans.values() if plan.timer)
     if compare.gate and (timer := next((each for each in timers if not each.gives_verdicts), None)):
         problem = f"the {timer.name} timer gives no verdict, so this gate could not fail. Choose another timing.timer."
@@ -88,21 +106,19 @@ def _label(values: Mapping[str, Scalar]) -> str:
     return ", ".join(f"{axis}={as_text(value)}" for axis, value in values.items())
 
 
-def _match_baselines(cells: Sequence[Cell], values: Mapping[str, Scalar], where: KeyPath) -> dict[Cell, Cell]:
-    """Maps each cell to its baseline: the cell that has `values`, and equals it on the other axes.
-
-    A baseline maps to itself.
-    """
-    baselines = selected(cells, {axis: [value] for axis, value in values.items()}, where)
+def match_baselines(
+    cells: Sequence[Cell], baselines: Sequence[Cell], ignored: Container[str], where: KeyPath
+) -> dict[Cell, Cell]:
+    """Maps each cell to the baseline that equals it on all axes but the `ignored` ones. A baseline maps to itself."""
     # A baseline may lack axes that its cells have, so there is one index for each set of axes.
     by_axes: dict[tuple[str, ...], dict[tuple[object, ...], list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for baseline in baselines:
-        position = _position(baseline, values)
+        position = _position(baseline, ignored)
         by_axes[tuple(position)][tuple(position.values())].append(baseline)
 
     matched = {baseline: baseline for baseline in baselines}
     for cell in (cell for cell in cells if cell not in matched):
-        position = _position(cell, values)
+        position = _position(cell, ignored)
         found = [
             baseline
             for axes, index in by_axes.items()
@@ -120,14 +136,13 @@ def _match_baselines(cells: Sequence[Cell], values: Mapping[str, Scalar], where:
     return matched
 
 
-def _position(cell: Cell, fixed: Mapping[str, Scalar]) -> dict[str, object]:
-    """The cell's values on the axes that the baseline does not fix."""
+def _position(cell: Cell, ignored: Container[str]) -> dict[str, object]:
     position: dict[str, object] = {"kernel": cell.kernel, "flags": cell.flags, "dataset": cell.member}
     position |= {axis: as_text(value) for axis, value in sorted(cell.axes.items())}
-    return {axis: value for axis, value in position.items() if value is not None and axis not in fixed}
+    return {axis: value for axis, value in position.items() if value is not None and axis not in ignored}
 
 
-def _clock_of(run: Run) -> str:
+def clock_of(run: Run) -> str:
     """Describes what times a run. Both arms of a comparison must have the same description."""
     if run.stage == "profile":
         return ncu_clock(run.options)
@@ -135,11 +150,3 @@ def _clock_of(run: Run) -> str:
         modules = ", ".join(run.preload.modules + run.preload.optional_modules)
         return f"{run.options['timer']} with {modules or 'the interpreter'} preloaded"
     return "its own CUPTI log" if "log" in run.options else str(run.options["timer"])
-
-
-def _split_gate_alpha(plans: list["CellPlan"]) -> None:
-    """Gives each gated comparison its share of the gate's chance of a false alarm."""
-    pairs = sum(bool(pair.key and pair.baseline.timed) for plan in plans for pair in plan.baselines)
-    share = gate_share(pairs)
-    for plan in plans:
-        plan.baselines = [v._replace(criterion=v.criterion._replace(gate_alpha=share)) for v in plan.baselines]

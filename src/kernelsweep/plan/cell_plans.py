@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
 
@@ -15,7 +16,7 @@ from kernelsweep.errors import ConfigError, KeyPath
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.builds_and_runs import Build, Run
 from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
-from kernelsweep.plan.baselines import BaselinePair, pair_with_baselines
+from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.commands_and_keys import WorkPlanner
 from kernelsweep.plan.deps.revisions import NotInRevision, RevisionTree
@@ -23,7 +24,21 @@ from kernelsweep.plan.deps.source_tree import SourceTree
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.stage_options import check_timer_without_runs
 
+if TYPE_CHECKING:
+    from kernelsweep.plan.tuning.problems import Problem
+
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|tcc)")
+
+
+class Trial(NamedTuple):
+    """A tuned cell's place in its search."""
+
+    problem: "Problem"
+    # As the matrix has it. The plan's own cell may have fewer stages.
+    cell: Cell
+    # From 1, in the order of trying. None for a cell that only stands for its problem.
+    number: int | None
+    is_winner: bool
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +57,13 @@ class CellPlan:
     generator: Build | None = None
     # The first baseline's label and plan, even if nothing is timed.
     reference: "tuple[str, CellPlan] | None" = None
+    trial: Trial | None = None
+    # For a finalist other than the leader, its comparison with the leader.
+    final: BaselinePair | None = None
+
+    @property
+    def comparisons(self) -> list[BaselinePair]:
+        return [*self.baselines, self.final] if self.final else self.baselines
 
     @property
     def timed(self) -> Run | None:
@@ -90,16 +112,18 @@ class NewKernels:
                 raise self.error_of(cell)
 
 
-def plan_cells(config: Config, cells: dict[str, list[Cell]], planner: WorkPlanner, machine: Machine) -> list[CellPlan]:
-    """Plans the cells of every experiment, and pairs them with their baselines."""
-    new_kernels = NewKernels(config)
-    experiments = {
-        name: {cell: _plan_cell(config, cell, planner, machine, new_kernels) for cell in members}
-        for name, members in cells.items()
-    }
-    new_kernels.reject_mistakes(planner.revisions.trees)
-    pair_with_baselines(config, experiments, new_kernels.error_of)
-    return [plan for experiment in experiments.values() for plan in experiment.values()]
+class CellPlanner:
+    """Plans cells for one machine."""
+
+    def __init__(self, config: Config, work: WorkPlanner, machine: Machine) -> None:
+        self._config, self._work, self.machine = config, work, machine
+        self.new_kernels = NewKernels(config)
+
+    def plan(self, cell: Cell) -> CellPlan:
+        return _plan_cell(self._config, cell, self._work, self.machine, self.new_kernels)
+
+    def reject_missing_sources(self) -> None:
+        self.new_kernels.reject_mistakes(self._work.revisions.trees)
 
 
 def _plan_cell(config: Config, cell: Cell, planner: WorkPlanner, machine: Machine, new_kernels: NewKernels) -> CellPlan:

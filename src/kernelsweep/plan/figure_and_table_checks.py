@@ -10,9 +10,10 @@ from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config import figure_and_table_checks, result_columns
 from kernelsweep.config.expressions import Formula, Row, numeric
 from kernelsweep.config.figure_and_table_checks import AXES, expression_errors_at, is_chosen, require_value
-from kernelsweep.config.figure_and_table_models import Condition, Figure, View
+from kernelsweep.config.figure_and_table_models import TUNING_KINDS, Condition, Figure, View
 from kernelsweep.config.models import Config
 from kernelsweep.errors import ConfigError, KeyPath, suggestion
+from kernelsweep.plan.cell import Cell
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
 
@@ -20,7 +21,8 @@ from kernelsweep.plan.deps.project_files import ProjectFiles, path_hint
 _WITHIN_A_CELL = ("case", "baseline")
 
 
-def check_views(config: Config, plans: Sequence[CellPlan], project: ProjectFiles) -> None:
+def check_views(config: Config, plans: Sequence[tuple[Cell, CellPlan | None]], project: ProjectFiles) -> None:
+    """Takes every cell of the matrix. One that a search has not tried has no plan."""
     if not (config.derived or config.labels or config.figures or config.tables):
         return
     checker = _ViewChecker(config, plans)
@@ -59,10 +61,10 @@ def script_sources(figure: Figure, project: ProjectFiles, where: KeyPath) -> tup
 class _ViewChecker:
     """Checks views against the summary's rows and columns, as far as the plan predicts them."""
 
-    def __init__(self, config: Config, plans: Sequence[CellPlan]) -> None:
-        cells = [plan.cell for plan in plans]
+    def __init__(self, config: Config, plans: Sequence[tuple[Cell, CellPlan | None]]) -> None:
+        cells = [cell for cell, _ in plans]
         self._config, self._rows = config, [cell.columns() for cell in cells]
-        self._is_baseline = [bool(plan.reference and plan.reference[1] is plan) for plan in plans]
+        self._is_baseline = [bool(plan and plan.reference and plan.reference[1] is plan) for _, plan in plans]
         self._settings = {cell.settings for cell in cells}
         self._axes = [*AXES, *dict.fromkeys(axis for cell in cells for axis in cell.axes)]
         self._identity = set[str]().union(*self._rows)
@@ -86,6 +88,9 @@ class _ViewChecker:
                 self.check_formula(formulas[reference])
         self.check_labels(view.labels, (*where, "labels"), {"x", "y", "value", *formulas})
         self._check_baselines(view, where, experiments, formulas)
+        is_tuned = any(self._config.experiments[name].tune for name in experiments)
+        if isinstance(view, Figure) and view.kind in TUNING_KINDS and not is_tuned:
+            raise ConfigError((*where, "kind"), f"shows a search. Give the experiment {experiments[0]} a `tune`.")
         self._check_numbers(view, where, rows)
         with expression_errors_at(where):
             chosen = self._filtered_rows(view, experiments, formulas)

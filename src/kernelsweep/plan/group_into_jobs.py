@@ -3,8 +3,8 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple, TypeVar
 
 from kernelsweep.grouping import chunks, grouped, split_into
@@ -30,19 +30,20 @@ class _GpuRequest(NamedTuple):
 class Batcher:
     """Packs the builds, runs and comparisons that are due into jobs, and works out which jobs wait for which."""
 
-    def __init__(self, due_work: DueWork, machine: Machine) -> None:
+    def __init__(self, due_work: DueWork, machine: Machine, names: Iterator[str], cores: int | None = None) -> None:
+        """`cores` is for a search's rounds, which are short, and so get no more jobs than can run at once."""
         self._due_work = due_work
         self._links = due_work.links
         self._machine = machine
-        # Unique across machines, so that their raw folders can be copied into one.
-        self._run_name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+        self._names = names
+        self._most_on_the_cpu, self._most_measuring = (cores, 1) if cores else (JOBS_PER_STAGE, JOBS_PER_STAGE)
         self._batch_of: dict[str, str] = {}
         self._jobs: list[Job] = []
 
     def jobs(self) -> list[Job]:
         # A build that reads a generated dataset comes after the others.
         for _, builds in sorted(grouped(self._due_work.builds.values(), lambda build: bool(build.data)).items()):
-            for chunk in split_into(builds, JOBS_PER_STAGE):
+            for chunk in split_into(builds, self._most_on_the_cpu):
                 generators = [build.generator.key for build in chunk if build.generator]
                 job = self._add(Job(self._name("build"), builds=chunk), generators)
                 self._links.add_to(job)
@@ -56,7 +57,9 @@ class Batcher:
 
     def _add_run_jobs(self, stage: str) -> None:
         for request, runs in grouped(self._due_work.runs[stage].values(), lambda run: _gpu_request([run])).items():
-            for chunk in _pack_jobs(runs, _build_key, lambda _: 1, self._machine.parallel_jobs(*request, len(runs))):
+            most = self._most_measuring if request.gpu else self._most_on_the_cpu
+            parallel_jobs = self._machine.parallel_jobs(*request, len(runs))
+            for chunk in _pack_jobs(runs, _build_key, lambda _: 1, parallel_jobs, most):
                 job = self._add_measuring(Job(self._name(stage), runs=chunk, gpu=request.gpu))
                 self._batch_of |= {run.key: job.batch for run in chunk}
 
@@ -72,7 +75,8 @@ class Batcher:
                     for timing_group in groups
                     for part in timing_group.divided(math.ceil(parallel_jobs / len(groups)))
                 ]
-            for chunk in _pack_jobs(groups, lambda c: _build_key(c.runs[-1]), lambda c: c.size, parallel_jobs):
+            most = self._most_measuring
+            for chunk in _pack_jobs(groups, lambda c: _build_key(c.runs[-1]), lambda c: c.size, parallel_jobs, most):
                 job = self._add_measuring(Job(self._name("timing"), timing_groups=chunk, gpu=request.gpu))
                 job.after = sorted({*job.after, *on_the_cpu})
                 self._batch_of |= {run.key: job.batch for run in job.all_runs}
@@ -90,7 +94,13 @@ class Batcher:
         return job
 
     def _name(self, stage: str) -> str:
-        return f"{stage}/{self._run_name}-{len(self._jobs)}"
+        return f"{stage}/{next(self._names)}"
+
+
+def job_names() -> Iterator[str]:
+    """The names of one sweep's jobs. They are unique across machines, whose raw folders can then be copied into one."""
+    sweep = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    return (f"{sweep}-{number}" for number in count())
 
 
 def _timing_groups(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> list[TimingGroup]:
@@ -112,7 +122,7 @@ def _timing_groups(comparisons: Iterable[Comparison], alone: dict[str, Run]) -> 
 
 
 def _pack_jobs(
-    items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[[T], int], parallel_jobs: int
+    items: Sequence[T], build_of: Callable[[T], str], size_of: Callable[[T], int], parallel_jobs: int, most: int
 ) -> list[list[T]]:
     """Splits items into jobs.
 
@@ -121,7 +131,7 @@ def _pack_jobs(
     total = sum(map(size_of, items))
     largest = min(max(CELLS_PER_JOB, math.ceil(total / JOBS_PER_STAGE)), math.ceil(total / parallel_jobs))
     groups = list(grouped(items, build_of).values())
-    merged = ([*chain(*part)] for part in split_into(groups, JOBS_PER_STAGE))
+    merged = ([*chain(*part)] for part in split_into(groups, most))
     return [chunk for items in merged for chunk in _split_by_size(items, size_of, largest)]
 
 

@@ -37,7 +37,7 @@ class _Coded(NamedTuple):
     codes: np.ndarray
 
     def mask(self, holds: Sequence[bool]) -> np.ndarray:
-        return np.array(holds, bool)[self.codes]
+        return np.take(np.array(holds, bool), self.codes)
 
 
 class _Expression(NamedTuple):
@@ -56,7 +56,7 @@ class Constraints:
         steps = Steps(sorted(set[str]().union(*columns)), experiment.computed)
         self.computed: dict[str, _Expression] = {}
         for column, text in experiment.computed.items():
-            place = (*self.where, "computed", column)
+            place: KeyPath = (*self.where, "computed", column)
             if column in {*steps.columns, "revision", *result_columns.COLUMNS, *result_columns.PLACEHOLDERS}:
                 raise ConfigError(place, "is the name of an axis, column or placeholder. Rename it.")
             with expression_errors_at(place):
@@ -100,7 +100,7 @@ class LegalCombinations:
         computed = {name: self._computed(each, rows) for name, each in self._constraints.computed.items()}
         values = zip(*([self._product[axis][n] for n in own.tolist()] for axis, own in rows.items()), strict=True)
         for number, combination in enumerate(values):
-            yield combination, {name: own[number] for name, own in computed.items() if own[number] is not None}
+            yield combination, {name: value for name, own in computed.items() if (value := own[number]) is not None}
 
     def _missing_axes(self, condition: _Expression) -> list[str]:
         axes = {self._columns[name][0] for name in condition.step.columns if name in self._columns}
@@ -155,7 +155,9 @@ class LegalCombinations:
         known, problems = dict[Step, _Coded](), list[BadExpression]()
         result = self._result_of(expression.step, rows, size, known, problems)
         is_undefined, lacks_a_column = result.mask([value is None for value in result.values]), np.zeros(size, bool)
-        for column in (self._column(name, rows, size) for name in expression.step.columns) if is_undefined.any() else ():
+        for column in (
+            (self._column(name, rows, size) for name in expression.step.columns) if is_undefined.any() else ()
+        ):
             lacks_a_column |= column.mask([value is None for value in column.values])
         if problems and (is_undefined & ~lacks_a_column).any():
             raise ConfigError(expression.where, str(problems[0]))

@@ -35,13 +35,13 @@ class Machine:
 
     def __init__(self, root: Path, jobs_at_once: int = 1) -> None:
         self._root = root
-        self._jobs_at_once = jobs_at_once
+        self.jobs_at_once = jobs_at_once
         self.why_no_build = cache(self._why_no_build)
         self._examined: dict[object, tuple[str | None, dict[str, str]]] = {}
 
     def parallel_jobs(self, gpu: GpuModel | None, gpu_count: int, cells: int) -> int:
         """How many jobs can run at once for cells that need these GPUs."""
-        return max(1, min(self._jobs_at_once, len(devices_for(gpu)) // gpu_count)) if gpu else 1
+        return max(1, min(self.jobs_at_once, len(devices_for(gpu)) // gpu_count)) if gpu else 1
 
     def build_versions(self, build: Build) -> dict[str, str]:
         return versions_of(build.tools)
@@ -90,7 +90,7 @@ class Cluster(Machine):
     is_cluster = True
 
     def parallel_jobs(self, gpu: GpuModel | None, gpu_count: int, cells: int) -> int:
-        return min(self._jobs_at_once, math.ceil(cells / _CELLS_PER_CLUSTER_JOB))
+        return min(self.jobs_at_once, math.ceil(cells / _CELLS_PER_CLUSTER_JOB))
 
     def build_versions(self, build: Build) -> dict[str, str]:
         return versions_of({HARNESS}.intersection(build.tools))

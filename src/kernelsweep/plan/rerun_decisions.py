@@ -1,15 +1,16 @@
 """Decides which builds, runs and comparisons are due: not stored, failed, out of date, or forced to rerun."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.invalidation.compare_tool_and_driver_versions import any_differs, baselines_versions, first_differing
 from kernelsweep.model.builds_and_runs import Build, Run, builds_of
 from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.model.stage_registry import RUN_STAGES
+from kernelsweep.model.stage_registry import RUN_STAGES, TUNE
 from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell import Cell, Selection
 from kernelsweep.plan.cell_plans import CellPlan
@@ -34,11 +35,24 @@ class Forced:
     stages: frozenset[str] = frozenset()
     cells: Selection = field(default_factory=dict)
 
+    def for_searches(self) -> "Forced":
+        """The same for tuned experiments, where forcing the rule `tune` times their cells again."""
+        return Forced(self.stages | {"timing"}, self.cells) if TUNE in self.stages else self
+
     def covers(self, stage: str, cell: Cell) -> bool:
         if not self.stages:
             return False
         times_it = "timing" in self.stages and stage == cell.timed_stage
         return (stage in self.stages or times_it) and cell.is_in(self.cells)
+
+
+class Exempt(NamedTuple):
+    """The keys that a search does not measure again."""
+
+    # Those that this sweep has tried already, whatever came of it.
+    finished: Container[str] = ()
+    # Those whose failure alone is no reason to.
+    failures: Container[str] = ()
 
 
 class DueWork:
@@ -52,10 +66,11 @@ class DueWork:
         machine: Machine,
         root: Path,
         changes: ReadChanges | None = None,
+        exempt: Exempt | None = None,
     ) -> None:
         self._index = index
         self._changes = changes or ReadChanges(root, FileDigests(root / DIGESTS))
-        self._forced = forced
+        self._forced, self._exempt = forced, exempt or Exempt()
         self._machine = machine
         self._root = root
         self._verdicts = load_verdict_cache(root)
@@ -81,7 +96,7 @@ class DueWork:
         for plan in buildable:
             self._add_measurements(plan)
         for plan in (plan for plan in plans if plan in self._timeable):
-            for pair in plan.baselines:
+            for pair in plan.comparisons:
                 self._add_comparison(plan, pair)
         self.required_checks = {
             key: checks for key, checks in self.required_checks.items() if key not in self._unconditional
@@ -100,7 +115,7 @@ class DueWork:
 
     def _require_build(self, build: Build) -> None:
         """Makes a build and its dataset's generator due, unless they are already built."""
-        if build.key not in self.builds and not self._is_built(build):
+        if build.key not in self.builds and build.key not in self._exempt.finished and not self._is_built(build):
             self.builds[build.key] = build
             self.reasons[build.key] = "needed for cells that are due"
             if build.generator:
@@ -138,7 +153,7 @@ class DueWork:
         if (builds, can_measure, is_forced) in self._examined:
             return
         self._examined.add((builds, can_measure, is_forced))
-        for build in filter(None, builds):
+        for build in (each for each in builds if each and each.key not in self._exempt.finished):
             # A successful build from the GPU's machine stays valid, whatever this machine's compiler is.
             is_built_elsewhere = not can_measure and build.key in self._index.newest_good_build
             reason = None if is_built_elsewhere else self._why_due(build, self._machine.build_versions(build), build)
@@ -159,7 +174,7 @@ class DueWork:
 
     def _add_if_due(self, plan: CellPlan, stage: str) -> None:
         run = plan.runs.get(stage)
-        if run is None or stage in plan.unavailable:
+        if run is None or stage in plan.unavailable or run.key in self._exempt.finished:
             return
         reason = self._why_due(run, plan.versions[stage], plan.build)
         if reason or self._forced.covers(stage, plan.cell):
@@ -183,7 +198,7 @@ class DueWork:
                 self._timeable.add(plan)
 
     def _add_comparison(self, plan: CellPlan, pair: BaselinePair) -> None:
-        if pair.key is None or pair.baseline not in self._timeable:
+        if pair.key is None or pair.key in self._exempt.finished or pair.baseline not in self._timeable:
             return
         cell, baseline, due = plan.runs["timing"], pair.baseline.runs["timing"], self.runs["timing"]
         if self._stays_failed(cell.key, due) or self._stays_failed(baseline.key, due):
@@ -221,7 +236,7 @@ class DueWork:
     def _why_due(self, work: Build | Run, versions: Mapping[str, str], build: Build | None) -> str | None:
         if (record := self._index.record(work.key)) is None:
             return self._index.changes.get(work.key, NOT_STORED)
-        if record.status == "failed":
+        if record.status == "failed" and work.key not in self._exempt.failures:
             return "failed last time"
         if isinstance(work, Build) and record.origin.get(UNSUPPORTED_BY) not in (None, *work.unsupported):
             return "`unsupported` no longer has the pattern that it matched"

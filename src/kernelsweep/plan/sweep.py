@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,16 +16,22 @@ from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.host.git import current_commit
 from kernelsweep.invalidation.changed_inputs import ReadChanges
+from kernelsweep.model.stage_registry import TUNE
+from kernelsweep.plan.baselines import pair_with_baselines
 from kernelsweep.plan.cell import Cell, Selection, explain_no_match
-from kernelsweep.plan.cell_plans import CellPlan, plan_cells
+from kernelsweep.plan.cell_plans import CellPlan, CellPlanner
 from kernelsweep.plan.commands_and_keys import WorkPlanner
 from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.figure_and_table_checks import check_views
-from kernelsweep.plan.group_into_jobs import Batcher
+from kernelsweep.plan.group_into_jobs import Batcher, job_names
 from kernelsweep.plan.machine_capabilities import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
 from kernelsweep.plan.python_runs import share_fork_servers
 from kernelsweep.plan.rerun_decisions import DueWork, Forced
+from kernelsweep.plan.tuning.problems import TunedCells, split_into_problems
+from kernelsweep.plan.tuning.search_state import SearchState
+from kernelsweep.plan.tuning.searches import Searches
+from kernelsweep.plan.tuning.tuning_jobs import TuningTask, tuning_jobs
 from kernelsweep.plan.write_plan_file import manifest, records_in_use
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.store import layout
@@ -61,6 +67,7 @@ class Sweep:
     index: Index
     digests: FileDigests
     revision_folders: set[str]
+    searches: list[SearchState]
 
     @cached_property
     def stored(self) -> dict[str, str]:
@@ -80,26 +87,66 @@ def plan_sweep(
     root: Path, request: Request | None = None, forced: Forced | None = None, jobs_at_once: int = 1
 ) -> Sweep:
     """Plans a sweep. It changes no result, so it is safe to call while another sweep runs."""
-    request, forced = request or Request(), forced or Forced()
+    request = request or Request()
     config, documents = load(root, request.config_files, request.overrides)
+    with errors_located_in(documents):
+        paths = [document.path for document in documents]
+        return plan_config(root, request, config, paths, forced or Forced(), jobs_at_once)
+
+
+def plan_config(
+    root: Path, request: Request, config: Config, paths: Sequence[Path], forced: Forced, jobs_at_once: int = 1
+) -> Sweep:
+    """Plans a sweep of a config that was read from these files."""
     changes = ReadChanges(root, digests := FileDigests(root / layout.DIGESTS))
     index = read_index(root, changes.in_project)
     machine = (Cluster if request.on_a_cluster else Machine)(root, jobs_at_once)
-    with errors_located_in(documents):
-        project = ProjectFiles(root, [document.path for document in documents])
-        planner = WorkPlanner(config, project, digests)
-        cells = plan_cells(config, _cells_of(config, index, root), planner, machine)
-        check_views(config, cells, project)
+    project = ProjectFiles(root, [*paths])
+    planner = CellPlanner(config, work := WorkPlanner(config, project, digests), machine)
+    matrix = _cells_of(config, index, root)
+    untuned, searches = _plan_experiments(
+        config, matrix, planner, lambda tuned: Searches(tuned, planner, index, root, changes)
+    )
+    plans = {cell: plan for own in untuned.values() for cell, plan in own.items()}
+    due_work = DueWork([*plans.values()], index, forced, machine, root, changes)
+    plans.update(searches.rows())
+    cells = [plans[cell] for own in matrix.values() for cell in own if cell in plans]
+    check_views(config, [(cell, plans.get(cell)) for own in matrix.values() for cell in own], project)
     require_a_match(cells, forced.cells)
 
-    due_work = DueWork(cells, index, forced, machine, root, changes)
-    jobs = {job.batch: job for job in Batcher(due_work, machine).jobs()}
+    measuring = Batcher(due_work, machine, names := job_names()).jobs()
+    task = TuningTask(config, paths, searches.tuned, forced.for_searches())
+    due_to_search = searches.due_work(searches.measurable(), task.forced)
+    tuning = [*tuning_jobs(searches, due_to_search, task, machine, lambda: f"{TUNE}/{next(names)}")]
+    for job in tuning:
+        # They may share builds and baselines with it.
+        job.after = [each.batch for each in measuring]
+    jobs = {job.batch: job for job in (*measuring, *tuning)}
     share_fork_servers(run for job in jobs.values() for run in job.all_runs)
     commit = current_commit(root) if jobs else None
     for job in jobs.values():
         job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster
         _add_settings(job, config)
-    return Sweep(request, config, cells, jobs, due_work.reasons, index, digests, planner.revisions.folders_in_use)
+    reasons, states = due_to_search.reasons | due_work.reasons, [*searches.states.values()]
+    return Sweep(request, config, cells, jobs, reasons, index, digests, work.revisions.folders_in_use, states)
+
+
+def _plan_experiments(
+    config: Config, matrix: Mapping[str, list[Cell]], planner: CellPlanner, search: Callable[[TunedCells], Searches]
+) -> tuple[dict[str, dict[Cell, CellPlan]], Searches]:
+    """Plans the cells of the experiments without `tune`, and the searches of the others, with their baselines."""
+    untuned, tuned = {}, TunedCells()
+    for name, experiment in config.experiments.items():
+        if experiment.tune:
+            tuned.add(split_into_problems(name, experiment, matrix[name]))
+        else:
+            untuned[name] = {cell: planner.plan(cell) for cell in matrix[name]}
+    searches = search(tuned)
+    searches.check_settings()
+    planner.reject_missing_sources()
+    share = pair_with_baselines(config, untuned, planner.new_kernels.error_of, searches.count_gated(config))
+    searches.share_the_gate(config, share)
+    return untuned, searches
 
 
 def expand_matrix(root: Path, config_files: Sequence[str]) -> list[Cell]:

@@ -16,6 +16,7 @@ from kernelsweep.model.axis_values import WrittenFloat
 from kernelsweep.model.path_placeholders import ROOT, show_marks
 from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell_plans import CellPlan
+from kernelsweep.plan.tuning.problems import Problem
 from kernelsweep.store.index import Index, RecordHeader
 
 
@@ -31,21 +32,24 @@ def manifest(
     is written once, as a "kind"; `store.plan_file` joins cells and kinds again.
     """
     rows, kinds, known, cells = {plan: row for row, plan in enumerate(plans)}, list[object](), dict[object, int](), []
+    problems: dict[Problem, int] = {}
     for plan in plans:
         cell, columns = plan.cell, plan.cell.columns()
         baselines = [(pair.label, pair.criterion) for pair in plan.baselines]
-        alike = cell.experiment, cell.settings, plan.build, plan.generator, plan.commit, *baselines
+        alike = cell.experiment, cell.settings, plan.build, plan.generator, plan.commit, *cell.stages, *baselines
         if (kind := known.get(name := (alike, *columns, None, *plan.runs, *plan.unavailable.items()))) is None:
             kind = known[name] = len(kinds)
             kinds.append(_kind(plan))
         spellings = number_spellings(columns)
         compared = [(rows[v.baseline], v.key, _has_equal_key(plan, v)) for v in plan.baselines]
         keys, reference = [run.key for run in plan.runs.values()], plan.reference and rows[plan.reference[1]]
-        cells.append(
-            (kind, [*columns.values()], spellings, keys, compared, reference, cell.member and cell.member.file)
-        )
+        entry = [kind, [*columns.values()], spellings, keys, compared, reference, cell.member and cell.member.file]
+        if trial := plan.trial:
+            problem = problems.setdefault(trial.problem, len(problems))
+            entry.append((problem, trial.number, trial.is_winner, plan.final and plan.final.key))
+        cells.append(entry)
     content: dict[str, object] = {"version": __version__, "batches": sorted(batches), "kinds": kinds, "cells": cells}
-    content |= {"outdated": outdated, "fingerprint": fingerprint}
+    content |= {"outdated": outdated, "fingerprint": fingerprint, "problems": [*map(_problem, problems)]}
     return json.dumps(content, separators=(",", ":"), check_circular=False).encode()
 
 
@@ -58,7 +62,7 @@ def records_in_use(plans: list[CellPlan], index: Index) -> Iterator[RecordHeader
     """The stored records that these cells use."""
     builds = {build.key for plan in plans for build in (plan.generator, plan.build) if build}
     keys = [run.key for plan in plans for run in plan.runs.values()]
-    keys += [pair.key for plan in plans for pair in plan.baselines if pair.key]
+    keys += [pair.key for plan in plans for pair in plan.comparisons if pair.key]
     yield from filter(None, map(index.newest.get, [*builds, *keys]))
     yield from filter(None, map(index.newest_good_build.get, builds))
 
@@ -74,11 +78,17 @@ def _has_equal_key(plan: CellPlan, pair: BaselinePair) -> bool:
     return bool(pair.key and (own := plan.timed) and (other := pair.baseline.timed) and own.key == other.key)
 
 
+def _problem(problem: Problem) -> dict[str, Any]:
+    sizes = {"size": len(problem.cells), "budget": problem.budget}
+    return {"name": problem.name, "over": problem.tune.over, **sizes, **problem.criterion._asdict()}
+
+
 def _kind(plan: CellPlan) -> dict[str, Any]:
     """The part of a cell's entry that many cells share."""
     return {
         "columns": [*plan.cell.columns()],
         "axes": [*plan.cell.axes],
+        "computed": [*plan.cell.computed],
         "commands": _commands(plan),
         "reference": plan.reference and plan.reference[0],
         "stages": plan.cell.stages,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kernelsweep.grouping import grouped
+from kernelsweep.model.stage_registry import TUNE
 from kernelsweep.store.progress import JobProgress
 
 _Stages = dict[str, list[JobProgress]]
@@ -77,7 +78,8 @@ def _time_left(stages: _Stages, now: float) -> str:
 def _seconds_left(jobs: Sequence[JobProgress], now: float) -> float | None:
     """The seconds of work left in one stage's jobs; None until one of its blocks or cells has been measured."""
     if all(job.done >= job.size for job in jobs):
-        return 0
+        # A search's final round comes after its last cell.
+        return None if any(job.stage == TUNE and not job.has_ended for job in jobs) else 0
     if not (measured := sum(map(_cells_measured, jobs))):
         return None
     seconds_per_cell = sum(job.seconds for job in jobs if _cells_measured(job)) / measured

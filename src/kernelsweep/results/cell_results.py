@@ -40,6 +40,8 @@ class CellResults:
     # The rows of the trace's time by category.
     categories: list[dict[str, Any]] = field(default_factory=list)
     mixed_machines: str | None = None
+    # For a finalist of a search, its comparison with the winner.
+    final: Result | None = None
     _valid: dict[str, Result] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -58,6 +60,8 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
     """Looks up the results and the comparisons of each entry of the plan file."""
     cells = [CellResults(entry, _stages(entry, results)) for entry in entries]
     for cell in cells:
+        if trial := cell.entry["trial"]:
+            cell.final = results.newest.get(trial.final)
         for versus in cell.entry["baselines"]:
             own, comparison = cell.measured("timing"), results.newest.get(versus["key"])
             baseline = cells[versus["row"]].measured("timing")
@@ -69,6 +73,11 @@ def join_results(entries: list[dict[str, Any]], results: Results) -> list[CellRe
             is_unpaired = own and baseline and _compares_without_blocks(TIMERS[cell.entry["timer"]], own, baseline)
             cell.unpaired_baselines.append(baseline if is_unpaired else None)
     return cells
+
+
+def is_ruled_out(status: str, build_status: str | None, is_tuned: bool) -> bool:
+    """Whether a cell is a configuration that cannot work. There may be hundreds, so they are counted and not listed."""
+    return status == "unsupported" and (is_tuned or build_status == "unsupported")
 
 
 def is_kernel_missing(entry: dict[str, Any]) -> bool:

@@ -27,6 +27,8 @@ FINGERPRINT = b"kernelsweep.config"
 _TYPES = {"text": TEXT, "whole": INTEGER, "real": REAL, "flag": FLAG, "moment": pa.timestamp("ms", tz="UTC")}
 SUMMARY = {name: _TYPES[kind] for name, kind in result_columns.SUMMARY.items()}
 COMPARISONS = {name: SUMMARY[name] for name in ("case", "time_ns", *result_columns.COMPARISON)}
+BEST = {name: _TYPES[kind] for name, kind in result_columns.BEST.items()}
+BEST |= {name: kind for name, kind in SUMMARY.items() if name not in COMPARISONS}
 COMMANDS = {"stage": TEXT, "command": TEXT, "cells": INTEGER}
 ADVICE = {
     "launch": INTEGER,
@@ -59,12 +61,14 @@ def identity_table(entries: Sequence[Mapping[str, Any]]) -> pa.Table:
     """One row for each cell: its experiment, axes and dataset attributes, typed as written."""
     written = {(name, e["columns"][name], text) for e in entries for name, text in e["spellings"].items()}
     kinds = {entry["kind"]: entry for entry in entries}.values()
-    about = {
+    about: dict[str, Any] = {
         "axes": [*dict.fromkeys(chain.from_iterable(kind["axes"] for kind in kinds))],
         "spellings": sorted(written),
         # They are columns only once a cell has them.
         "expected": sorted({name for kind in kinds for name in _named_by_the_config(kind)}),
     }
+    if tuned := {e["columns"]["experiment"]: e["trial"].problem["over"] for e in entries if e["trial"]}:
+        about["tuned"] = tuned
     return pa.table(identity_columns(entries), metadata={METADATA: json.dumps(about)})
 
 

@@ -15,9 +15,11 @@ from rich.table import Column, Table
 from kernelsweep.grouping import grouped
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import SECONDARY, TIME, Measure
-from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults
+from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, is_ruled_out
 from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import differs_from_time
+from kernelsweep.results.winner_sentences import describe_winner, duration
+from kernelsweep.results.winners import Best
 
 _MAX_LINES = 16
 _Values = tuple[str, ...]
@@ -35,7 +37,12 @@ class Line(NamedTuple):
     def axes(self) -> dict[str, str]:
         entry = self.cell.entry
         values = {**entry["columns"], **entry["spellings"], "case": self.row["case"]}
-        return {name: as_text(values[name]) for name in _axis_names(*values) if values[name] is not None}
+        names = (name for name in _axis_names(*values) if name not in entry["computed"])
+        return {name: as_text(values[name]) for name in names if values[name] is not None}
+
+    @property
+    def is_ruled_out(self) -> bool:
+        return is_ruled_out(self.row["status"], self.row.get("build_status"), bool(self.cell.entry["trial"]))
 
     @property
     def name(self) -> str:
@@ -47,7 +54,7 @@ def _axis_names(*columns: str) -> list[str]:
     return [name for name in columns if name not in ("experiment", "suite") and not name.startswith("dataset_")]
 
 
-def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
+def overview(cells: Sequence[CellResults], lines: Sequence[Line], best: Sequence[Best] = ()) -> str:
     console = Console(file=(text := io.StringIO()), width=200, markup=False, emoji=False, highlight=False)
     experiments = defaultdict(list)
     for line in lines:
@@ -55,8 +62,13 @@ def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
     for name, members in experiments.items():
         statuses = Counter(line.row["status"] for line in members)
         console.print(f"\n{name}: {counted(statuses)}")
-        if any(line.row.get("time_ns") for line in members):
+        if winners := [each.row for each in best if cells[each.cell].entry["columns"]["experiment"] == name]:
+            _print_winners(console, winners)
+        elif any(line.row.get("time_ns") for line in members):
             _print_times(console, members, _compared_axes(cells, members))
+        if ruled_out := [line for line in members if line.is_ruled_out]:
+            example = f"{ruled_out[0].name}: {ruled_out[0].row['reason']}"
+            console.print(f"  {len(ruled_out):,} x unsupported, such as {example}", soft_wrap=True)
         notes = Counter(line.row["reason"] for line in members if line.row["status"] not in PROBLEM_STATUSES)
         notes["never checked: the kernel has no check block"] = sum(
             line.row.get("check_status") == "unchecked" for line in members
@@ -64,8 +76,16 @@ def overview(cells: Sequence[CellResults], lines: Sequence[Line]) -> str:
         for note, count in [(note, count) for note, count in notes.most_common() if note and count][:4]:
             console.print(f"  {count} x {note}", soft_wrap=True)
         _print_warnings(console, members)
-    _print_failures(console, [line for line in lines if line.row["status"] in PROBLEM_STATUSES])
+    problems = (line for line in lines if line.row["status"] in PROBLEM_STATUSES)
+    _print_failures(console, [line for line in problems if not line.is_ruled_out])
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()) + "\n"
+
+
+def _print_winners(console: Console, rows: Sequence[Row]) -> None:
+    for text in map(describe_winner, rows[:_MAX_LINES]):
+        console.print("\n    ".join([f"  {text.problem}: {text.claim}", *text.details]), soft_wrap=True)
+    if len(rows) > _MAX_LINES:
+        console.print(f"  and {len(rows) - _MAX_LINES:,} more problems: see best.parquet")
 
 
 def _compared_axes(cells: Sequence[CellResults], lines: Sequence[Line]) -> set[str]:
@@ -180,9 +200,3 @@ def _mean(rows: Sequence[Row], column: str) -> float | None:
 def counted(counts: Counter[str]) -> str:
     """The counts as text, largest first, such as "3 ok, 1 failed"."""
     return ", ".join(f"{count} {name}" for name, count in counts.most_common())
-
-
-def duration(time_ns: float) -> str:
-    """The time as text, in a suitable unit."""
-    scale, unit = next(pair for pair in ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (0, "ns")) if time_ns >= pair[0])
-    return f"{time_ns / (scale or 1):.4g} {unit}"

@@ -19,6 +19,7 @@ from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.results import table_columns
+from kernelsweep.results.arrow_types import INTEGER
 from kernelsweep.results.cell_results import CellResults, join_results, write_logs
 from kernelsweep.results.detail_tables import Details, command_rows
 from kernelsweep.results.latest_results import Results
@@ -28,6 +29,7 @@ from kernelsweep.results.summary_rows import cases_of, comparison_rows, summary_
 from kernelsweep.results.terminal_overview import Line, overview
 from kernelsweep.results.trace_metrics import categories_from_tables
 from kernelsweep.results.verdict_columns import add_verdicts
+from kernelsweep.results.winners import Best, rank_cells
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
 from kernelsweep.store.output_freshness import code_checksum, load_verdict_cache, save_verdict_cache, store_checksums
@@ -67,14 +69,13 @@ def write_summary(root: Path) -> None:
 
 def _write_small_outputs(root: Path, cells: Sequence[CellResults], identity: pa.Table) -> pa.Table:
     """Writes the logs, the overview and the small tables. Returns the summary, which is still to be written."""
-    lines, owners, comparisons = [], [], []
-    for number, cell in enumerate(cells):
-        comparisons.append(own := list[Row]())
-        for case in cases_of(cell):
-            rows = comparison_rows(cell, case)
-            lines.append(Line(cell, summary_row(cell, case, rows)))
-            owners.append(number)
-            own += rows
+    summary, comparisons = list[list[Row]](), list[list[Row]]()
+    for cell in cells:
+        by_case = {case: comparison_rows(cell, case) for case in cases_of(cell)}
+        summary.append([summary_row(cell, case, rows) for case, rows in by_case.items()])
+        comparisons.append([row for rows in by_case.values() for row in rows])
+    best = rank_cells(cells, summary)
+    lines = [Line(cell, row) for cell, rows in zip(cells, summary, strict=True) for row in rows]
 
     shutil.rmtree(root / layout.CELL_LOGS, ignore_errors=True)
     write_logs(root, cells)
@@ -82,9 +83,18 @@ def _write_small_outputs(root: Path, cells: Sequence[CellResults], identity: pa.
     _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], table_columns.CATEGORIES)])
     _write(root, "commands", [_by_cell(identity, command_rows(cells), table_columns.COMMANDS)])
     _write(root, "comparisons", [_by_cell(identity, comparisons, table_columns.COMPARISONS)])
-    write_atomically(root / layout.OVERVIEW, overview(cells, lines).encode(errors="replace"))
-    table = table_columns.typed_table([line.row for line in lines], table_columns.SUMMARY)
-    return table_columns.with_identity(identity, owners, table)
+    _write(root, "best", [_best_table(identity, best)])
+    write_atomically(root / layout.OVERVIEW, overview(cells, lines, best).encode(errors="replace"))
+    return _by_cell(identity, summary, table_columns.SUMMARY)
+
+
+def _best_table(identity: pa.Table, best: Sequence[Best]) -> pa.Table:
+    rows = table_columns.typed_table([each.row for each in best], table_columns.BEST)
+    table = table_columns.with_identity(identity, [each.cell for each in best], rows)
+    for name in {name for each in best for name in each.unknown} & {*identity.column_names}:
+        kept = pa.array([None if name in each.unknown else row for row, each in enumerate(best)], INTEGER)
+        table = table.set_column(table.column_names.index(name), name, table[name].take(kept))
+    return table
 
 
 def with_shapes(

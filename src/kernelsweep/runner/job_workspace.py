@@ -31,10 +31,10 @@ from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.index import RecordHeader, record_headers
-from kernelsweep.store.jobs import Job
+from kernelsweep.store.jobs import Job, write_notice
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.progress import ProgressWriter
-from kernelsweep.store.records import RawFile, Record, encode
+from kernelsweep.store.records import RawFile, Record
 
 
 class ProgramCache:
@@ -227,11 +227,7 @@ class Workspace:
         print(f"{record.key} {record.status} {record.reason or ''}\n{record.log or ''}".rstrip(), flush=True)
 
     def skip(self, key: str, reason: str) -> None:
-        """Tells this run's summary why there is no result, without storing anything."""
-        notices = self.root / layout.notice_file(self.job.batch)
-        notices.parent.mkdir(parents=True, exist_ok=True)
-        with notices.open("ab") as file:
-            file.write(encode(Record(key, "skipped", reason)))
+        write_notice(self.root, self.job.batch, key, reason)
         print(f"{key} skipped {reason}", flush=True)
         self.count_as_done(key)
 

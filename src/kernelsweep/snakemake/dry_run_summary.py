@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelsweep.backends.nvidia.devices import devices_for
 from kernelsweep.grouping import grouped
-from kernelsweep.model.stage_registry import STAGES
+from kernelsweep.model.stage_registry import BATCH_KINDS
 from kernelsweep.present.progress import format_count, format_duration
 from kernelsweep.store.durations import Duration, gpu_of, programs_of, read_durations
 from kernelsweep.store.jobs import Job
@@ -20,7 +20,7 @@ def dry_run_summary(root: Path, jobs: Sequence[Job], job_counts: Mapping[str, in
     seconds = {stage: _stage_seconds(own, read_durations(root, stage), at_once) for stage, own in stages.items()}
     lines = ["A run would do:" if stages else "Nothing would be measured."]
     lines += [_stage_line(stage, own, seconds[stage]) for stage, own in stages.items()]
-    if others := {rule: count for rule, count in job_counts.items() if rule not in (*STAGES, *_NOT_WORK)}:
+    if others := {rule: count for rule, count in job_counts.items() if rule not in (*BATCH_KINDS, *_NOT_WORK)}:
         names = (rule + f" ({count:,} jobs)" * (count > 1) for rule, count in others.items())
         lines.append(f"{'Then these' if stages else 'These'} rules would run: {', '.join(names)}.")
     return "\n".join([*lines, _total_line(seconds)] if stages else lines)
@@ -69,6 +69,8 @@ def _job_seconds(job: Job, earlier: Sequence[Duration]) -> float:
 def _jobs_side_by_side(job: Job, at_once: int) -> int:
     if job.is_remote:
         return at_once
+    if job.tuning_task:
+        return 1
     if job.gpu:
         return max(1, min(at_once, len(devices_for(job.gpu)) // max(1, job.gpu_count)))
     return 1 if job.stage == "timing" else at_once

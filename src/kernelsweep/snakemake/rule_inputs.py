@@ -20,7 +20,7 @@ from kernelsweep.config.yaml_document import reject_alias_explosion
 from kernelsweep.errors import KernelsweepError, plain_exit, suggestion
 from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.stage_registry import RUN_STAGES, STAGES
+from kernelsweep.model.stage_registry import BATCH_KINDS, RUN_STAGES, TUNE
 from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.plan.unused_axes import unused_axis_warnings
@@ -34,6 +34,9 @@ from kernelsweep.snakemake.work_files import Spec, specs_of
 from kernelsweep.store import layout
 from kernelsweep.store.file_reads import read_unobserved, unobserved_warnings
 from kernelsweep.store.jobs import Job, read_job
+
+# What a tuning job asks a cluster for, unless a profile's `set-threads` says otherwise.
+_CORES_FOR_BUILDS = 4
 
 
 class _Planned(NamedTuple):
@@ -74,18 +77,23 @@ class RuleInputs:
         return f"{stage}: {what}" + (f" on {job.gpu.label}" if job.gpu else "")
 
     def timing_threads(self, name: str) -> int:
-        """The number of cores that a timing job reserves.
-
-        A host timing takes them all, so that it runs alone. GPU timings are kept apart by each GPU's lock.
-        """
+        """The number of cores that a timing job reserves: all of them if it must run alone."""
         job = self._job(f"timing/{name}")
-        return int(self._workflow.cores) if not job.is_remote and any(not run.gpu for run in job.all_runs) else 1
+        return int(self._workflow.cores) if not job.is_remote and job.must_run_alone else 1
+
+    def tuning_threads(self, name: str) -> int:
+        """The number of cores that a tuning job shares out among its builds and measurements."""
+        job = self._job(f"{TUNE}/{name}")
+        if not job.is_remote:
+            return int(self._workflow.cores)
+        return _CORES_FOR_BUILDS if any(run.build for run in job.runs) else 1
 
     def parse(self, _wildcards: object) -> list[str]:
         return [str(path) for path in (self._planned.plan_file, *map(layout.done_file, self._planned.jobs))]
 
     def parse_options(self, _wildcards: object) -> str:
-        return "--anew" if self._is_forced("parse") else ""
+        tuning = [batch for batch, job in self._planned.jobs.items() if job.stage == TUNE][:1]
+        return " ".join(["--anew"] * self._is_forced("parse") + [f"--after={batch}" for batch in tuning])
 
     def summary(self, _wildcards: object) -> list[str]:
         return [str(self._planned.plan_file), str(layout.PARTS_IN_USE)]
@@ -204,7 +212,7 @@ class RuleInputs:
     def _forced(self) -> Forced:
         if selection := os.environ.get(RERUN_VARIABLE):
             return Forced(frozenset(RUN_STAGES), json.loads(selection))
-        return Forced(frozenset(filter(self._is_forced, STAGES)))
+        return Forced(frozenset(filter(self._is_forced, BATCH_KINDS)))
 
     def _is_forced(self, rule: str) -> bool:
         return bool(self._workflow.dag_settings.forceall or rule in self._workflow.dag_settings.forcerun)

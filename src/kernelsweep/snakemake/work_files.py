@@ -14,6 +14,7 @@ import time
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,12 +28,14 @@ from kernelsweep.plan.deps.project_files import ProjectFiles
 from kernelsweep.plan.deps.revisions import remove_unused
 from kernelsweep.plan.deps.scanner import Scanner
 from kernelsweep.plan.figure_and_table_checks import script_sources
-from kernelsweep.plan.sweep import Request, Sweep, earlier_requests
+from kernelsweep.plan.rerun_decisions import Forced
+from kernelsweep.plan.sweep import Request, Sweep, earlier_requests, last_request, plan_config
+from kernelsweep.plan.tuning.tuning_jobs import task_of
 from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.runner.fork_servers import start_ahead
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
-from kernelsweep.store.jobs import Job, write_job
+from kernelsweep.store.jobs import Job, read_job, write_job
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import lock_project
 from kernelsweep.store.output_freshness import are_intact, checksum_of, code_checksum
@@ -67,7 +70,7 @@ def clear_jobs(root: Path) -> None:
 
 def clear_unfinished_blocks(root: Path, jobs: Iterable[Job]) -> None:
     """Removes the saved blocks once these jobs have ended, unless a comparison is still to be finished."""
-    timings = [job for job in jobs if job.timing_groups]
+    timings = [job for job in jobs if job.timing_groups or job.tuning_task]
     if timings and all((root / layout.done_file(job.batch)).exists() for job in timings):
         shutil.rmtree(root / layout.UNFINISHED_BLOCKS, ignore_errors=True)
 
@@ -87,8 +90,8 @@ def write_work_files(sweep: Sweep, root: Path) -> Path:
     for batch, job in sweep.jobs.items():
         write_job(job, root / layout.job_file(batch))
     # Left to the first job that needs it, the compiler could compete for the CPU with a timing on another GPU.
-    if any(job.timing_groups and not job.is_remote for job in sweep.jobs.values()):
-        tracer.build_ahead(root, (run for job in sweep.jobs.values() if job.gpu for run in job.all_runs))
+    if any((job.timing_groups or job.tuning_task) and not job.is_remote for job in sweep.jobs.values()):
+        tracer.build_ahead(root, (run for job in sweep.jobs.values() for run in job.all_runs if run.gpu))
     announce_jobs(root, sweep.jobs.values())
     if not _is_plan_current(sweep, root):
         shutil.rmtree(root / layout.NOTICES, ignore_errors=True)
@@ -97,6 +100,21 @@ def write_work_files(sweep: Sweep, root: Path) -> Path:
         _outdate(root / layout.SUMMARY, keep=bool(sweep.jobs))
         write_atomically(root / layout.PLAN_FILE, sweep.manifest)
     return layout.PLAN_FILE
+
+
+def add_tuned_cells(root: Path, batch: str) -> None:
+    """Plans again once the searches have ended, and rewrites what the summary and the figures are made from.
+
+    `batch` is any of the tuning jobs. The files are then as the next run would write them, so it has nothing to do.
+    """
+    task, before = task_of(read_job(root / layout.job_file(batch))), zlib.crc32((root / layout.PLAN_FILE).read_bytes())
+    sweep = replace(plan_config(root, last_request(root), task.config, task.config_paths, Forced()), jobs={})
+    write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored).encode())
+    write_atomically(root / layout.COVERED_FILES, json.dumps(covered_files(sweep.cells, root)).encode())
+    write_atomically(root / layout.PLAN_FILE, sweep.manifest)
+    for path in (root / layout.SPECS).rglob("*.json"):
+        if (spec := read_spec(path)).get("plan") == before:
+            write_spec(path, spec | {"plan": zlib.crc32(sweep.manifest)})
 
 
 def preview(sweep: Sweep, root: Path) -> Path:

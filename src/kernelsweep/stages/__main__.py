@@ -1,6 +1,5 @@
 """The worker that a measuring rule starts: `python -m kernelsweep.stages BATCH`, in the project folder."""
 
-import io
 import os
 import sys
 import time
@@ -11,31 +10,22 @@ from pathlib import Path
 from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
 from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.backends.nvidia.toolkit import with_nvcc
-from kernelsweep.errors import KernelsweepError, plain_exit
+from kernelsweep.errors import plain_exit
 from kernelsweep.host.cleanup import clean_up_after_job
 from kernelsweep.host.forked_process import wait_for_exits
 from kernelsweep.host.orphans import adopting
 from kernelsweep.runner.hooks import HookFailed, HostHooks
 from kernelsweep.runner.job_workspace import Workspace
-from kernelsweep.runner.stop_on_signal import RecentRecords, add_signal_listener, stop_with_the_sweep
-from kernelsweep.store import layout
+from kernelsweep.runner.stop_on_signal import RecentRecords, add_signal_listener
+from kernelsweep.runner.worker_start import start_worker
 from kernelsweep.store.durations import note_duration
-from kernelsweep.store.jobs import Job, read_job
+from kernelsweep.store.jobs import Job
 from kernelsweep.store.progress import has_unfinished_jobs_besides, progress_of
 
 
 def main(batch: str) -> None:
     root = Path.cwd()
-    # The log takes whatever a program printed, in any locale.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    if not (root / layout.job_file(batch)).exists():
-        raise KernelsweepError(f"The sweep that planned {batch} has ended, so this job is no longer wanted.")
-    ended_jobs = stop_with_the_sweep(root, batch)
-    job = read_job(root / layout.job_file(batch))
-    for name, value in job.thread_limits.items():
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
+    job, ended_jobs = start_worker(root, batch)
     os.environ.update(with_nvcc(os.environ))
     work = import_module(f"kernelsweep.stages.{job.stage}").work
     may_leave_servers = job.stage == "build"

@@ -25,28 +25,44 @@ from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
-from kernelsweep.store.records import UNSUPPORTED_BY, Record
+from kernelsweep.store.records import UNSUPPORTED_BY, RawFile, Record, encode
 
 
 def work(workspace: Workspace) -> None:
     for build in workspace.job.builds:
-        folder = workspace.folder(build)
-        if workspace.settled.get(build.key) == "ok" and folder.built_with() is not None:
+        if workspace.settled.get(build.key) == "ok" and workspace.folder(build).built_with() is not None:
             workspace.count_as_done(build.key)
-            continue
-        folder.clear()
-        if build.generator and workspace.folder(build.generator).built_with() is None:
-            continue
-        if not workspace.is_unchanged(build.key, build.inputs):
-            continue
-        print(f"building {build.title}", flush=True)
-        with exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext():
-            attempt = _build(workspace, build)
-        if attempt.no_room:
-            folder.clear()
-            workspace.skip(build.key, attempt.no_room)
+        elif workspace.job.shares_builds:
+            _build_once_in_the_sweep(workspace, build)
         else:
-            attempt.store()
+            _build_and_store(workspace, build)
+
+
+def _build_once_in_the_sweep(workspace: Workspace, build: Build) -> None:
+    """Builds unless another job has, which may be running the program by now. Then that job's record is taken."""
+    (shared := workspace.root / layout.SHARED_BUILDS / build.key).parent.mkdir(exist_ok=True)
+    with exclusively(shared):
+        if record := next(RawFile(shared).records(), None):
+            workspace.journal.append(record)
+        elif (record := _build_and_store(workspace, build)) and record.created_ns:
+            shared.write_bytes(encode(record))
+
+
+def _build_and_store(workspace: Workspace, build: Build) -> Record | None:
+    (folder := workspace.folder(build)).clear()
+    if build.generator and workspace.folder(build.generator).built_with() is None:
+        return None
+    if not workspace.is_unchanged(build.key, build.inputs):
+        return None
+    print(f"building {build.title}", flush=True)
+    with exclusively(workspace.root / layout.BUILD_LOCK) if build.shares_the_project else nullcontext():
+        attempt = _build(workspace, build)
+    if attempt.no_room:
+        folder.clear()
+        workspace.skip(build.key, attempt.no_room)
+    else:
+        attempt.store()
+    return attempt.record
 
 
 def _build(workspace: Workspace, build: Build) -> "_Attempt":

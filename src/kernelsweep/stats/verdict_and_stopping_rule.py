@@ -9,7 +9,7 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
-from statistics import median
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 from kernelsweep.model.measure_registry import BlockValues
@@ -70,6 +70,15 @@ class PairedTest:
             for ratio, scale in zip(self.ratios, self.scales, strict=True)
         ]
         return _wealth(gains) >= 2 / (alpha or self.alpha)
+
+
+def over_all_cases(blocks: Mapping[str, BlockValues]) -> tuple[list[float], list[float]]:
+    """The two arms' time in each block. For a program with several cases, it is their geometric mean."""
+    own, other = (
+        [times[0] if len(times) == 1 else geometric_mean(times) for times in zip(*side, strict=True)]
+        for side in zip(*blocks.values(), strict=True)
+    )
+    return own, other
 
 
 def _wealth(gains: Sequence[float]) -> float:

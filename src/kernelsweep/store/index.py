@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsweep.model.measure_registry import SECONDARY, BlockValues
-from kernelsweep.model.stage_registry import STAGES
+from kernelsweep.model.stage_registry import BATCH_KINDS
 from kernelsweep.store import layout
 from kernelsweep.store.records import FORMAT, RawFile, secondary_in
 
@@ -154,5 +154,5 @@ def read_index(root: Path, find_change: FindChange = lambda _: None) -> Index:
 def stored_batches(root: Path) -> list[str]:
     """The names of all batches in the store, including those whose job still runs or was killed."""
     # Hidden files are what macOS and rsync leave beside the ones that they copy.
-    paths = (path for stage in STAGES for path in sorted((root / layout.RAW / stage).glob("[!.]*")))
+    paths = (path for kind in BATCH_KINDS for path in sorted((root / layout.RAW / kind).glob("[!.]*")))
     return [*dict.fromkeys(f"{p.parent.name}/{p.stem}" for p in paths if p.suffix in (".jsonl", ".journal"))]

@@ -13,6 +13,7 @@ from kernelsweep.model.builds_and_runs import Build, GpuModel, Run
 from kernelsweep.stats.verdict_and_stopping_rule import Criterion
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
+from kernelsweep.store.records import Record, encode
 
 CELLS_PER_PROCESS = 1000
 
@@ -109,6 +110,11 @@ class Job:
     resources: dict[str, Scalar] = field(default_factory=dict)
     # The folder of the fork servers that the sweep has started on this host.
     shared_servers: str | None = None
+    # Whether another job may need the same builds at the same time.
+    shares_builds: bool = False
+    # For a tuning job: its pickled TuningTask, and how many cells it will measure. Its `runs` are only samples.
+    tuning_task: bytes = b""
+    cells_to_tune: int = 0
 
     @property
     def stage(self) -> str:
@@ -116,7 +122,7 @@ class Job:
 
     @property
     def size(self) -> int:
-        return len(self.builds) or len({run.key for run in self.all_runs})
+        return self.cells_to_tune or len(self.builds) or len({run.key for run in self.all_runs})
 
     @property
     def sweep(self) -> str:
@@ -127,12 +133,24 @@ class Job:
         return max((run.gpu_count for run in self.all_runs), default=0)
 
     @property
+    def must_run_alone(self) -> bool:
+        """Whether it times something on the host. Timings on GPUs are kept apart by each GPU's lock."""
+        return self.stage == "timing" and any(not run.gpu for run in self.all_runs)
+
+    @property
     def all_runs(self) -> list[Run]:
         return self.runs + [run for timing_group in self.timing_groups for run in timing_group.runs]
 
 
 def write_job(job: Job, path: Path) -> None:
     write_atomically(path, pickle.dumps(job))
+
+
+def write_notice(root: Path, batch: str, key: str, reason: str) -> None:
+    """Tells this run's summary why a key has no result, without storing anything."""
+    (notices := root / layout.notice_file(batch)).parent.mkdir(parents=True, exist_ok=True)
+    with notices.open("ab") as file:
+        file.write(encode(Record(key, "skipped", reason)))
 
 
 def read_job(path: Path) -> Job:

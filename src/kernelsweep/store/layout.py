@@ -18,7 +18,7 @@ FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"
 OVERVIEW = RESULTS / "summary.txt"
-_OTHER_TABLES = ("comparisons", "samples", "launches", "advice", "activities", "categories", "commands")
+_OTHER_TABLES = ("comparisons", "samples", "launches", "advice", "activities", "categories", "commands", "best")
 SUMMARY_FILES = (SUMMARY, OVERVIEW, *(RESULTS / f"{name}.parquet" for name in _OTHER_TABLES))
 PLAN_FILE = WORK / "plan.json"
 BATCHES_IN_USE = WORK / "batches.json"
@@ -35,6 +35,7 @@ JOBS = WORK / "jobs"
 JOB_SIZES = JOBS / "sizes.json"
 UNFINISHED_BLOCKS = WORK / "blocks"
 NOTICES = WORK / "notices"
+SHARED_BUILDS = JOBS / "built"
 HOOKS = WORK / "hooks"
 REVISIONS = WORK / "revisions"
 CHECKSUMS = WORK / "checksums"
@@ -62,6 +63,10 @@ def reads_file(name: str) -> Path:
 
 def job_file(batch: str) -> Path:
     return JOBS / f"{batch}.pickle"
+
+
+def log_file(batch: str) -> Path:
+    return LOGS / f"{batch}.log"
 
 
 def progress_file(batch: str) -> Path:

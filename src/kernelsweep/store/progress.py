@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES
+from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES, TUNE
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Job
@@ -79,7 +79,8 @@ def announce_jobs(root: Path, jobs: Iterable[Job]) -> None:
 
 def has_unfinished_jobs_besides(root: Path, job: Job) -> bool:
     """Whether any other measuring job of the sweep has still to end."""
-    others = (f"{stage}/{path.stem}" for stage in RUN_STAGES for path in (root / layout.JOBS / stage).glob("*.pickle"))
+    kinds = (*RUN_STAGES, TUNE)
+    others = (f"{kind}/{path.stem}" for kind in kinds for path in (root / layout.JOBS / kind).glob("*.pickle"))
     return any(batch != job.batch and not (root / layout.done_file(batch)).exists() for batch in others)
 
 
@@ -104,7 +105,7 @@ def progress_of(root: Path, batch: str, size: int) -> JobProgress:
     except (FileNotFoundError, ValueError):
         return JobProgress(layout.stage_of(batch), size)
     measured = letters.count(_OK) + letters.count(_FAILED)
-    done = size if has_ended else measured + letters.count(_NOT_MEASURED)
+    done = size if has_ended else min(size, measured + letters.count(_NOT_MEASURED))
     faulty = letters.count(_FAILED) + letters.count(_FAILED_LATER)
     block_counts = int(blocks), int(blocks if has_ended else max(blocks, expected))
     return JobProgress(layout.stage_of(batch), size, done, faulty, measured, started, updated, has_ended, *block_counts)

@@ -84,13 +84,13 @@ class Chart:
     def by_series(self, marks: Iterable[Mark]) -> list[tuple[SeriesStyle, list[Mark]]]:
         members = grouped(marks, lambda mark: () if mark.is_overall and not self.figure.hue else mark.key(self.series))
         order = self.naming.ordered(self.series, (own[0].entries[0] for key, own in members.items() if key))
-        neutral = self._styles.get(()) or SeriesStyle("#bbbbbb", "", "o", "-")
+        neutral = self.styles.get(()) or SeriesStyle("#bbbbbb", "", "o", "-")
         overall = [(neutral, members[()])] if () in members else []
-        return [(self._styles[key], members[key]) for key in order] + overall
+        return [(self.styles[key], members[key]) for key in order] + overall
 
     def legend_entries(self, entries: Iterable[Entry]) -> list[tuple[SeriesStyle, str]]:
         keys = self.naming.ordered(self.figure.hue, entries) if self.figure.hue else []
-        return [(self._styles[key], self.naming.key(self.figure.hue, key)) for key in keys]
+        return [(self.styles[key], self.naming.key(self.figure.hue, key)) for key in keys]
 
     def measure(self, role: str, has_intervals: bool = False) -> Metric:
         """The metric that the figure shows. `role` is the config key that names it."""
@@ -161,7 +161,7 @@ class Chart:
         return rows
 
     @cached_property
-    def _styles(self) -> dict[Key, SeriesStyle]:
+    def styles(self) -> dict[Key, SeriesStyle]:
         return series_styles(self.selection, self.series)
 
 

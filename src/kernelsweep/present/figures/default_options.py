@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernelsweep.config.expressions import numeric
-from kernelsweep.config.figure_and_table_models import Figure
+from kernelsweep.config.figure_and_table_models import TUNING_KINDS, Figure
 from kernelsweep.present.views.selection import Selection
 
 _MOST_MARKS, _MOST_SERIES, _MOST_PANELS, _FEWEST_IN_A_LINE = 48, 10, 12, 4
@@ -12,6 +12,8 @@ _WIDEST_LINEAR_BARS = 30
 
 def with_defaults(figure: Figure, selection: Selection) -> Figure:
     """A copy of the figure with the keys that it leaves open filled in."""
+    if figure.kind in TUNING_KINDS:
+        return _with_tuning_defaults(figure, selection)
     metric = figure.measures or ["speedup" if selection.has_speedups else "time_ns"]
     keys: dict[str, Any] = {"value": metric, "hue": []} if figure.kind == "heatmap" else {}
     if figure.kind == "roofline":
@@ -24,6 +26,17 @@ def with_defaults(figure: Figure, selection: Selection) -> Figure:
     if figure.kind != "roofline" and figure.has_automatic_layout:
         keys |= _assign_axes(figure, selection, metric[0])
     return figure.model_copy(update=keys)
+
+
+def _with_tuning_defaults(figure: Figure, selection: Selection) -> Figure:
+    """Each problem gets a colour of its own, if they are few."""
+    selection.compute("time_ns")
+    trial, tuned = selection.study.own("trial"), selection.study.tuned_axes
+    entries = [entry for entry in selection.entries if entry.row.get(trial)]
+    chosen = {"case", *(axis for entry in entries for axis in tuned[entry.row["experiment"]])}
+    hue = selection.varying([axis for axis in selection.axes if axis not in chosen], figure.groups, entries)
+    is_few = len({entry.key(hue) for entry in entries}) <= _MOST_SERIES
+    return figure.model_copy(update={"y": ["time_ns"], "hue": figure.hue or hue * is_few})
 
 
 def _assign_axes(figure: Figure, selection: Selection, metric: str) -> dict[str, Any]:

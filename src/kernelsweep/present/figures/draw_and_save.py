@@ -10,8 +10,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure as MplFigure
 
+from kernelsweep.config.figure_and_table_models import TUNING_KINDS
 from kernelsweep.errors import ConfigError
-from kernelsweep.present.figures import roofline
+from kernelsweep.present.figures import roofline, tuning
 from kernelsweep.present.figures.bars import Segments, draw_bar, draw_stacked
 from kernelsweep.present.figures.box import draw_box
 from kernelsweep.present.figures.chart import Chart, CsvRows
@@ -37,8 +38,9 @@ from kernelsweep.store.layout import figure_files
 _KINDS: dict[str | None, Callable[[Chart], CsvRows]] = {
     **{"bar": draw_bar, "stacked": draw_stacked, "line": draw_line, "box": draw_box},
     **{"heatmap": draw_heatmap, "forest": draw_forest, "roofline": draw_roofline},
+    **{"convergence": tuning.draw_convergence, "importance": tuning.draw_importance},
 }
-_DEFAULT_COLUMNS = ("trace_time_ns", "ncu_flops_per_byte", "ncu_flops_per_s", *roofline.COLUMNS)
+_DEFAULT_COLUMNS = ("trace_time_ns", "ncu_flops_per_byte", "ncu_flops_per_s", *roofline.COLUMNS, *tuning.COLUMNS)
 _LONGEST_REASON = 300
 # No dates or versions, so that the files are reproducible.
 _METADATA = {"pdf": {"CreationDate": None, "Creator": "kernelsweep"}, "png": {"Software": "kernelsweep"}}
@@ -83,7 +85,9 @@ def _draw_if_empty(chart: Chart) -> CsvRows | None:
     gaps: dict[Entry, str] = dict(Segments(chart).total.gaps) if figure.kind == "stacked" else {}
     for reference in figure.measures if figure.kind != "stacked" else ():
         gaps |= Metric.of(selection, reference, is_logarithmic=figure.kind == "roofline").gaps
-    if len(gaps) < len(selection.entries):
+    # A baseline's time alone gives a search's figure nothing to show.
+    is_shown = tuning.is_tuned if figure.kind in TUNING_KINDS else lambda *_: True
+    if any(entry not in gaps and is_shown(selection, entry) for entry in selection.entries):
         return None
     reasons = Counter(entry.row["reason"] for entry in selection.entries if entry.row["reason"])
     why = [f"Mostly: {one_line(reason)[:_LONGEST_REASON]}" for reason, _ in reasons.most_common(1)]

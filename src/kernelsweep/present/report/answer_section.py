@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kernelsweep.config.figure_and_table_models import Table
+from kernelsweep.config.result_columns import BEST
 from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.aggregation import Mark, Metric
@@ -14,7 +15,8 @@ from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import plain_text, ratio_texts
 from kernelsweep.results.row_warnings import verdict_conflict
-from kernelsweep.results.terminal_overview import counted, duration
+from kernelsweep.results.terminal_overview import counted
+from kernelsweep.results.winner_sentences import describe_winner, duration
 
 _NO_VERDICT = "no verdict"
 
@@ -23,7 +25,7 @@ class Conclusion(NamedTuple):
     """One line of the answer: how one arm performed, against its baseline if it has one."""
 
     arm: str
-    # A verdict, `mixed`, `wrong` or _NO_VERDICT.
+    # A verdict, `mixed`, `wrong` or _NO_VERDICT; or the outcome of a search.
     badge: str
     claim: str
     detail: str
@@ -46,6 +48,9 @@ def answer_of(study: Study, experiment: str) -> Answer:
         Counter(why for status, why in rows if status == "skipped"),
     )
     answer = Answer(experiment, counted(statuses), [], [f"Skipped: {reason}." for reason, _ in reasons.most_common(3)])
+    if experiment in study.tuned_axes:
+        answer.conclusions = _winners(study, experiment)
+        return answer
     # Naming `baseline` brings in the comparisons with every one.
     view = Table(experiment=[experiment], rows=["baseline"], values=["speedup", "time_ns"])
     selection = Selection(study, view, ("experiments", experiment))
@@ -66,6 +71,16 @@ def answer_of(study: Study, experiment: str) -> Answer:
             answer.conclusions.append(_with_disagreements(conclusion, mark, selection))
     answer.notes[:0] = dict.fromkeys([*gap_notes(selection, measure.gaps), *measure.caveats])
     return answer
+
+
+def _winners(study: Study, experiment: str) -> list[Conclusion]:
+    rows = (
+        dict(zip(BEST, own, strict=True))
+        for name, *own in study.own_rows("best", "experiment", *BEST)
+        if name == experiment
+    )
+    texts = map(describe_winner, rows)
+    return [Conclusion(f"{each.problem}:", each.outcome, each.claim, "; ".join(each.details)) for each in texts]
 
 
 def _with_gaps(conclusion: Conclusion, mark: Mark, measure: Metric) -> Conclusion:

@@ -26,7 +26,7 @@ from kernelsweep.present.tables.pivot import Pivot, grid_of
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.rows_with_baselines import derived_columns
 from kernelsweep.present.views.units import base_unit
-from kernelsweep.results.cell_results import PROBLEM_STATUSES
+from kernelsweep.results.cell_results import PROBLEM_STATUSES, is_ruled_out
 from kernelsweep.results.row_warnings import differs_from_time
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
@@ -63,14 +63,18 @@ class _Picture(NamedTuple):
 def write_report(study: Study) -> Path:
     loader = PackageLoader("kernelsweep.present.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    outcomes = study.own_rows("summary", "status", "reason")
-    faults = Counter((status, reason) for status, reason in outcomes if status in PROBLEM_STATUSES)
+    outcomes = study.own_rows("summary", "status", "reason", "build_status", "problem")
+    faults = Counter(
+        (status, reason)
+        for status, reason, build_status, problem in outcomes
+        if status in PROBLEM_STATUSES and not is_ruled_out(status, build_status, bool(problem))
+    )
     page = environment.get_template("page.html").render(
         version=__version__,
         answers=[answer_of(study, experiment) for experiment in study.experiments],
         # Cells that an input rules out are expected, and must not push real faults off the list.
         faults=sorted(faults.most_common(), key=lambda fault: fault[0][0] == "unsupported")[:_MAX_REASONS],
-        has_results=any(status == "ok" for status, _ in outcomes),
+        has_results=any(status == "ok" for status, *_ in outcomes),
         fault_count=faults.total(),
         warnings=Counter(filter(None, study.column(study.own("warning")))).most_common(_MAX_REASONS),
         pictures=[_picture(study, name) for name in study.presentation.figures],
@@ -131,7 +135,7 @@ def packed_data(study: Study) -> str:
         if any(differs_from_time(*row) for row in study.own_rows("summary", names.value, "time_ns"))
         for name in (names.value, names.verdict)
     ]
-    shown = (*_DEFAULT_COLUMNS, *secondary, *derived)
+    shown = (*_DEFAULT_COLUMNS, study.own("rank"), *secondary, *derived)
     content = {
         "cells": {name: _packed(_as_written(study, name, values)) for name, values in columns.items()},
         "order": [*columns],

@@ -38,6 +38,8 @@ class Study:
         self.names: list[str] = schema.names
         self.identity = self.names[: self.names.index("case")]
         self.axes: list[str] = [*AXES, *about["axes"]]
+        # By experiment.
+        self.tuned_axes: dict[str, list[str]] = about.get("tuned", {})
         self.spellings = {(name, value): text for name, value, text in about["spellings"]}
         expected = [*about["expected"], *ncu_metrics.ALWAYS_SHOWN, ncu_metrics.DURATION]
         # The metrics that a pattern matches are known once something has been profiled.

@@ -68,9 +68,9 @@ class Selection:
         """The entry's value in a kernelsweep column, even if a user's axis has taken its name."""
         return entry.row[self.study.own(column)]
 
-    def varying(self, axes: Iterable[str], within: Iterable[str] = ()) -> list[str]:
-        """Enough of these axes to tell apart the entries that are equal in the columns `within`."""
-        rows, found = [entry.values for entry in self.entries], list[str]()
+    def varying(self, axes: Iterable[str], within: Iterable[str] = (), among: Sequence[Entry] = ()) -> list[str]:
+        """Enough of these axes to tell apart the entries, or those `among` them, that are equal in `within`."""
+        rows, found = [entry.values for entry in among or self.entries], list[str]()
         # A dataset's name mostly tells its suite.
         for axis in sorted(axes, key=lambda axis: axis == "suite"):
             found += figure_and_table_checks.varying(rows, [axis], [*within, *found])
