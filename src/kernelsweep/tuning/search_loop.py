@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kernelsweep.host.file_digests import FileDigests
 from kernelsweep.invalidation.changed_inputs import ReadChanges
+from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.plan.cell_plans import CellPlan, CellPlanner
 from kernelsweep.plan.commands_and_keys import WorkPlanner
 from kernelsweep.plan.deps.project_files import ProjectFiles
@@ -18,6 +19,7 @@ from kernelsweep.plan.python_runs import share_fork_servers
 from kernelsweep.plan.rerun_decisions import DueWork
 from kernelsweep.plan.tuning.searches import Searches
 from kernelsweep.plan.tuning.tuning_jobs import has_due_work, task_of
+from kernelsweep.runner.waves import can_take_turns
 from kernelsweep.store import layout
 from kernelsweep.store.index import read_index, record_headers
 from kernelsweep.store.jobs import Job, write_notice
@@ -97,6 +99,8 @@ class SearchLoop:
             vars(job).update({name: getattr(self._job, name) for name in _INHERITED})
             job.hooks = None if job.stage == "build" else self._job.hooks
             job.not_before_ns, job.shares_builds = self._index.latest_ns, job.is_remote
+            if job.stage == "check":
+                _compile_side_by_side(job.runs, self._cores)
         run_jobs(self._root, jobs, self._cores)
         self._finished |= due.reasons.keys()
         for job in jobs:
@@ -114,3 +118,9 @@ class SearchLoop:
             for stage, run in plan.runs.items():
                 if reason := plan.unavailable.get(stage):
                     write_notice(self._root, self._job.batch, run.key, reason)
+
+
+def _compile_side_by_side(checks: list[Run], cores: int) -> None:
+    """Spreads the checks of a `call` over a wave of processes, since that is where a JIT compiles each cell."""
+    for number, run in enumerate(run for run in checks if run.process and can_take_turns([run])):
+        run.process = f"{run.process} part {number % cores}"

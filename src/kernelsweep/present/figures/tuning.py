@@ -35,7 +35,7 @@ class _Trial(NamedTuple):
 def draw_convergence(chart: Chart) -> CsvRows:
     layout, own = chart.layout, chart.selection.own
     layout.labels["x"] = chart.naming.axis_label("x") or "Cells tried"
-    unit = chart.naming.title_and_unit(chart.measure("y"), "y")[1]
+    unit = chart.naming.title_and_unit(measure := chart.measure("y"), "y")[1]
     layout.labels["y"] = chart.naming.axis_label("y") or f"Best time so far ({unit.symbol})"
     rows: CsvRows = [["experiment", "problem", "trial", "time_ns", "best_time_ns"]]
     for panel in chart.add_panels(_tried(chart), marks_across=0):
@@ -58,7 +58,7 @@ def draw_convergence(chart: Chart) -> CsvRows:
     for style, label in chart.legend_entries(_tried(chart)):
         layout.legend.append((Line2D([], [], color=style.line_colour, linestyle=style.linestyle), label))
     layout.legend.append((Line2D([], [], markerfacecolor="white", **_WINNER), "winner"))
-    chart.add_notes({})
+    chart.add_notes(measure.gaps)
     return rows
 
 
@@ -84,7 +84,7 @@ def draw_importance(chart: Chart) -> CsvRows:
     problems = _by_problem(chart, entries)
     pooled = f", and averaged over {len(problems):,} problems" * (len(problems) > len(shares))
     chart.notes.append(f"Estimated by a model of the {sum(map(len, problems)):,} timed cells{pooled}.")
-    chart.add_notes({})
+    chart.add_notes(chart.measure("y").gaps)
     lines = [
         [*chart.csv_values(groups, key), axis, round(own[axis], 4)] for key, own in shares.items() for axis in axes
     ]
