@@ -46,3 +46,11 @@ def noisy_study(project, cells, noise, slowed=(), order_effect=0, **compare):
 def full_run(*names):
     """The starts of cells that are checked, warmed up once, and timed alone twice."""
     return {f"{stage} {name}": count for name in names for stage, count in (("check", 1), ("timing", 3))}
+
+
+def bowl_study(project, experiments, **kernels):
+    """The kernel `bowl` and any others, which are all fastest at a=3 b=2."""
+    project.add_program("bowl.sh")
+    defaults = {"device": "cpu", "run": "sh bowl.sh {stage} {a} {b} {n}", "vars": {"a": 0, "b": 2, "n": 1}}
+    defaults |= {"forbid": "mismatch", "check": {"require": "Results agree"}, "timing": {"pattern": PATTERN}}
+    return {"defaults": defaults, "kernels": {"bowl": {}, **kernels}, "experiments": experiments}

@@ -11,7 +11,8 @@ from manual import examples
 from projects import REPOSITORY
 
 CELLS = {"dlmc": 4, "gallery": 60, "gbench": 2, "gemm": 4, "sampling": 248, "switch": 2, "transfers": 36, "triton": 16}
-CELLS["vector_sparse"] = 102
+# Before a search, one cell stands for each problem.
+CELLS |= {"vector_sparse": 102, "tuning": 2, "autotune": 2}
 WITH_A_CUT = Request(["config/config.yaml", "config/cut.yaml"])
 
 

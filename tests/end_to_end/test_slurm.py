@@ -119,6 +119,22 @@ def test_a_dry_run_plans_for_the_cluster_and_cached_cells_submit_nothing(cluster
     assert [row["status"] for row in cluster.table()] == ["ok"] * 5
 
 
+def test_tuning_problems_are_jobs_of_their_own_that_share_their_builds(cluster):
+    submitted = len(jobs_of(cluster))
+    cluster.write("build.sh", 'echo "build $1" >> "$STARTS"; echo "echo time: $1 us" > "$2"')
+    kernel = {"build": "sh build.sh {us} {out}", "run": "sh {out} {n}", "timing": {"pattern": PATTERN, "repeats": 1}}
+    experiment = {"matrix": {"kernel": "k", "us": [9, 7], "n": [1, 2]}, "tune": {"over": "us"}, "stages": "timing"}
+    gpus = {"h100": CONFIG["gpus"]["h100"]}
+    cluster.configure({"gpus": gpus, "kernels": {"k": kernel}, "experiments": {"e": experiment}})
+    assert cluster.run(*ON_SLURM, "--set-threads", "tune=1") == {"build 9": 1, "build 7": 1}
+    assert [job["Partition"] for job in jobs_of(cluster)[submitted:]] == ["gpu", "gpu"]
+    assert [(row["n"], row["us"], row["verdict"]) for row in cluster.table("best")] == [
+        (n, 7, "faster") for n in (1, 2)
+    ]
+    assert cluster.run(*ON_SLURM) == {}
+    assert len(jobs_of(cluster)) == submitted + 2
+
+
 def test_figures_and_the_report_are_drawn_without_a_job(cluster):
     submitted = len(jobs_of(cluster))
     cluster.configure(CONFIG | {"gpus": {"h100": CONFIG["gpus"]["h100"]}, "tables": {"t": {}}})
