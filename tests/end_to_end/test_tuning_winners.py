@@ -25,6 +25,7 @@ EXPERIMENTS = {
     },
     "spoilt": {"matrix": {"kernel": "spoilt", "a": [2, 3, 5, 6, 7], "n": 3}, "tune": A},
     "lucky": {"matrix": {"kernel": "lucky", "a": [2, 3, 4], "n": 4}, "tune": A},
+    "two_lucky": {"matrix": {"kernel": "lucky", "a": [3, 5, 8, 9], "n": 10}, "tune": A},
     "tie": {"matrix": {"kernel": "bowl", "a": [2, 4, 9], "n": 5, "rank": "mine"}, "tune": A},
     "default": {"matrix": {"kernel": "bowl", "a": [3, 4, 8], "n": 6}, "tune": A, "compare": {"baseline": {"a": 8}}},
     "rivals": {
@@ -34,7 +35,8 @@ EXPERIMENTS = {
     },
     "hopeless": {"matrix": {"kernel": "spoilt", "a": 5, "n": 8}, "tune": A},
     "compiled": {"matrix": {"kernel": "compiled", "a": [1, 2, 3, 4, 64, 65]}, "tune": A},
-    "cases": {"matrix": {"kernel": "cases", "a": [1, 2, 3]}, "tune": A},
+    "cases": {"matrix": {"kernel": "cases", "a": [1, 2, 3]}, "tune": A, "compare": {"baseline": {"a": 1}}},
+    "named": {"matrix": {"kernel": "cases", "a": [4, 5]}, "tune": A},
     "traced": {"matrix": {"kernel": "traced", "a": [2, 3, 9], "n": 9}, "tune": A, "stages": ["timing", "trace"]},
     "function": {"matrix": {"kernel": "function", "a": [0, 1, 2]}, "tune": A},
     "elsewhere": {"matrix": {"kernel": "on_a_gpu", "a": [1, 2]}, "tune": A},
@@ -46,6 +48,7 @@ COMPILED = """
 """
 # The third has the lowest mean, since it lacks the slow case.
 CASES = {1: "small: 1 us\nlarge: 900 us", 2: "small: 4 us\nlarge: 100 us", 3: "small: 2 us"}
+CASES |= {4: "tile4: 9 us", 5: "tile5: 1 us"}
 FUNCTIONS = """
     import time, numpy as np
     def inputs(): return [np.random.rand(8)]
@@ -134,6 +137,11 @@ def test_luck_in_the_search_neither_wins_nor_reaches_the_time(tuned):
     assert tuned.row(experiment="lucky", a=4)["time_ns"] == 440e3
 
 
+def test_finalists_that_were_all_lucky_give_way_to_the_cells_that_they_kept_out(tuned):
+    best = best_of(tuned, "two_lucky")
+    assert (best["winner"], best["runner_up"], best["speedup"], best["caveat"]) == ("a=3", "a=5", 1.4, None)
+
+
 def test_a_tie_is_called_one(tuned):
     best = best_of(tuned, "tie")
     assert ({best["winner"], best["runner_up"]}, best["verdict"]) == ({"a=2", "a=4"}, "same")
@@ -170,6 +178,15 @@ def test_cases_count_by_their_geometric_mean_and_none_may_be_missing(tuned):
     assert (best["winner"], best["runner_up"]) == ("a=2", "a=1")
     assert (best["time_ns"], best["speedup"]) == pytest.approx((20e3, 1.5))
     assert tuned.row(experiment="cases", a=3)["kernelsweep_rank"] is None
+    assert (best["baseline_time_ns"], best["baseline_speedup"]) == pytest.approx((30e3, 1.5))
+    assert "faster than the baseline, a=1: speedup 1.500x" in tuned.said
+    assert "1 of the timed cells could not win for lack of a case: a=3 has no 'large'" in tuned.said
+
+
+def test_cells_whose_cases_have_different_names_have_no_winner(tuned):
+    best = best_of(tuned, "named")
+    assert (best["winner"], best["status"]) == (None, "failed")
+    assert "a=5 has the case 'tile5', and a=4 has not" in best["reason"]
 
 
 def test_only_finalists_are_traced(tuned):

@@ -3,6 +3,7 @@
 import pytest
 
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep
 from kernelsweep.plan.tuning.tuning_jobs import task_of
 from manual import examples
@@ -17,6 +18,12 @@ def sweep_of(project, matrix=SPACE, request=None, top=None, **experiment):
     config = {"defaults": {"device": "cpu", "vars": {"a": 0, "b": 0}}, "kernels": kernels}
     project.configure(config | {"experiments": {"e": {"matrix": matrix, "tune": TUNE, **experiment}}} | (top or {}))
     return plan_sweep(project.root, request, jobs_at_once=8)
+
+
+def test_a_rerun_of_a_cell_that_was_not_tried_says_so(project):
+    sweep_of(project)
+    with pytest.raises(KernelsweepError, match=r"only cells that no search has tried, such as .* a=3"):
+        plan_sweep(project.root, forced=Forced(frozenset({"timing"}), {"a": [3]}))
 
 
 def test_each_combination_of_the_other_axes_is_a_problem_and_one_job_has_them_all(project):

@@ -9,7 +9,7 @@ from kernelsweep.plan import legal_combinations, matrix
 from kernelsweep.plan.sweep import expand_matrix, plan_sweep
 from kernelsweep.plan.unused_axes import unused_axis_warnings
 
-DIGITS = dict.fromkeys("abcdefg", list(range(10)))
+DIGITS = {key: list(range(10)) for key in "abcdefg"}
 
 
 def study(axes, run="./k", top=None, **experiment):
@@ -91,9 +91,15 @@ def test_ten_million_combinations_with_one_condition_on_all_axes(project):
 
 
 def test_a_trillion_combinations_are_pruned_as_they_grow(project):
-    axes = dict.fromkeys("abcdefghijkl", list(range(10)))
+    axes = {key: list(range(10)) for key in "abcdefghijkl"}
     where = [f"{one} == {other}" for one, other in itertools.pairwise(axes)]
     assert [{*cell.axes.values()} for cell in cells_of(project, study(axes, where=where))] == [{n} for n in range(10)]
+
+
+@pytest.mark.parametrize(("where", "count"), [("max(a, b, c, d) < 2", 2**4), ("a < b < c < d", 210)])
+def test_a_condition_with_many_operands_takes_few_operations(project, monkeypatch, where, count):
+    monkeypatch.setattr(legal_combinations, "MAX_OPERATIONS", 500)
+    assert len(cells_of(project, study({axis: DIGITS[axis] for axis in "abcd"}, where=where))) == count
 
 
 def test_the_limits_count_what_remains_and_the_work(project, monkeypatch):
@@ -116,7 +122,7 @@ def test_the_limits_count_what_remains_and_the_work(project, monkeypatch):
         ({"where": "tile > 100"}, r"yaml:\d+: experiments.e.where: leaves no cell"),
         ({"where": ["tile > 1", "tlie < 9"]}, "where.1: unknown column 'tlie'. Did you mean 'tile'"),
         ({"where": "time_ns < 9"}, "unknown column 'time_ns'"),
-        ({"where": "tile = 2"}, "'tile = 2' is neither a column nor an expression"),
+        ({"where": "tile = 2"}, "'tile = 2' is neither a column nor an expression(?!.*baseline)"),
         ({"where": ["min(tile", "2) > 1"]}, "text with a comma needs quotes"),
         ({"where": "mode == 'fats'"}, "no cell has mode=fats. Did you mean 'fast'"),
         ({"where": "mode > 1"}, "'fast' is not a number"),

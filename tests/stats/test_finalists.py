@@ -6,7 +6,7 @@ import math
 import pytest
 
 from kernelsweep.stats.axis_importance import importance_of_axes
-from kernelsweep.stats.finalists import finalists_of, worth_more_samples
+from kernelsweep.stats.finalists import finalists_of, with_all_cases, worth_more_samples
 
 
 def test_the_best_few_get_more_samples_and_there_is_always_a_runner_up():
@@ -20,6 +20,11 @@ def test_the_best_few_get_more_samples_and_there_is_always_a_runner_up():
 def test_noise_decides_what_is_clearly_slow(processes, expected):
     samples = dict.fromkeys(range(4), processes) | {4: [104], 5: [140], 6: [200]}
     assert worth_more_samples(samples, range(4)) == expected
+
+
+def test_only_cells_with_every_case_are_compared():
+    assert with_all_cases({0: ["a"], 1: ["a", "b"], 2: ["b", "a"]}) == [1, 2]
+    assert with_all_cases({0: ["a"], 1: ["b"]}) == []
 
 
 def test_an_axis_matters_by_its_share_of_the_variance():

@@ -3,6 +3,7 @@
 It plans the sweep again, so that results from before an edit cannot pass as current.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,12 +25,15 @@ def run_gate(root: Path, config_files: Sequence[Path]) -> GateResult:
     works = (work for plan in sweep.cells for work in (plan.runs.get("check"), *plan.baselines) if work)
     due = {work.key for work in works if work.key and work.key in sweep.reasons}
     judgement = judge_sweep(cells, due)
-    judgement.failures += [
-        f"not measured: {search.problem.experiment}: {search.problem.name} has no winner. Run the sweep, and see why"
-        for search in sweep.searches
-        if search.winner is None and (compare := sweep.config.experiments[search.problem.experiment].compare)
-        if compare.gate
-    ]
+    for search in sweep.searches:
+        problem, compare = search.problem, sweep.config.experiments[search.problem.experiment].compare
+        if compare and compare.gate:
+            judgement.verdicts.setdefault(problem.experiment, Counter())
+            name = f"{problem.experiment}: {problem.name}"
+            if search.winner is None:
+                judgement.failures.append(f"not measured: {name} has no winner. Run the sweep, and see why")
+            elif search.winner in problem.baselines:
+                judgement.notes.append(f"{name}: the winner is the baseline.")
     judgement.warnings += unrestored_hosts(root)
     if sweep.jobs and all(batch.startswith("build/") for batch in sweep.stored):
         judgement.failures.append("not measured: no cell has been run. Run the sweep, and see why it skips any")

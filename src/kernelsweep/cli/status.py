@@ -53,7 +53,7 @@ class _StageStatus(NamedTuple):
 def run_status(root: Path, config_files: Sequence[Path], selection: Selection, all_files: bool) -> str:
     """Returns the text to print."""
     sweep = plan_sweep(root, last_request(root, config_files))
-    require_a_match(sweep.cells, selection)
+    require_a_match(sweep.cells, selection, sweep.searches)
     entries, outdated, _ = read_plan(sweep.manifest)
     joined = zip(sweep.cells, join_results(entries, Results(root, sweep.stored, outdated=outdated)), strict=True)
     cells = {plan: cell for plan, cell in joined if plan.cell.is_in(selection)}

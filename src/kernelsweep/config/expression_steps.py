@@ -8,7 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelsweep.config.expressions import BadExpression, Compiler, Evaluate, Formula, Formulas, SubexpressionCache
+from kernelsweep.config.expressions import (
+    MATH_FUNCTIONS,
+    BadExpression,
+    Compiler,
+    Evaluate,
+    Formula,
+    Formulas,
+    SubexpressionCache,
+)
 
 
 @dataclass(eq=False)
@@ -56,6 +64,7 @@ class _StepCompiler(Compiler):
     # The operands of the operation that is being compiled.
     _inputs: list[Step] = field(default_factory=list)
     _compiled: dict[ast.expr, Step] = field(default_factory=dict)
+    functions = MATH_FUNCTIONS
 
     def step(self, evaluate: Evaluate) -> Step:
         inputs = [*dict.fromkeys(self._inputs)]
@@ -69,8 +78,18 @@ class _StepCompiler(Compiler):
             return super()._node(node)
         if node not in self._compiled:
             outer, self._inputs = self._inputs, []
-            self._compiled[node], self._inputs = self.step(super()._node(node)), outer
+            self._compiled[node], self._inputs = self.step(super()._node(self._in_pairs(node))), outer
         return self._reader(self._compiled[node])
+
+    def _in_pairs(self, node: ast.expr) -> ast.expr:
+        """Rewrites `max(a, b, c)` and `a < b < c` as operations on two values, which have far fewer distinct inputs."""
+        match node:
+            case ast.Call(ast.Name(id=name), [_, _, _, *_], []) if self.names[int(name[1:])] in ("min", "max"):
+                return ast.Call(node.func, [ast.Call(node.func, node.args[:-1], []), node.args[-1]], [])
+            case ast.Compare(left, ops, rights) if len(ops) > 1:
+                parts = zip([left, *rights], ops, rights, strict=False)
+                return ast.BoolOp(ast.And(), [ast.Compare(one, [op], [other]) for one, op, other in parts])
+        return node
 
     def _operand(self, node: ast.expr) -> Evaluate:
         return self._node(node)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 from kernelsweep.errors import suggestion
 from kernelsweep.model.axis_values import as_text
@@ -36,7 +36,7 @@ _UNARY_FUNCTIONS: dict[str, Callable[..., float]] = {
     name: getattr(math, name) for name in ("sqrt", "exp", "log", "log2", "log10", "ceil", "floor")
 } | {"abs": abs}
 _VARIADIC_FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max}
-_FUNCTIONS = ("baseline", *_UNARY_FUNCTIONS, *_VARIADIC_FUNCTIONS)
+MATH_FUNCTIONS = (*_UNARY_FUNCTIONS, *_VARIADIC_FUNCTIONS)
 _MAX_LENGTH = 1000
 _MAX_DEPTH = 100
 
@@ -181,6 +181,7 @@ class Compiler:
     within: tuple[str, ...]
     at_baseline: bool = False
     names: list[str] = field(default_factory=list)
+    functions: ClassVar[tuple[str, ...]] = ("baseline", *MATH_FUNCTIONS)
 
     def column(self, name: str) -> Evaluate:
         if (definition := self.formulas.definition(name)) is None:
@@ -207,7 +208,7 @@ class Compiler:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise BadExpression(
                 f"'{text}' is neither a column nor an expression. Use + - * / // % **, comparisons, and, or, not, "
-                f"in, if and else, and {', '.join(_FUNCTIONS)}. A name with other signs goes in `backticks`."
+                f"in, if and else, and {', '.join(self.functions)}. A name with other signs goes in `backticks`."
             ) from None
 
     def _token(self, token: re.Match[str]) -> str:
@@ -257,8 +258,8 @@ class Compiler:
         return self._node(node) if is_simple else self.shared.get(node, partial(self._node, node))
 
     def _call(self, name: str, arguments: list[ast.expr]) -> Evaluate:
-        if name not in _FUNCTIONS:
-            raise BadExpression(f"unknown function '{name}'. {suggestion(name, _FUNCTIONS)}")
+        if name not in self.functions:
+            raise BadExpression(f"unknown function '{name}'. {suggestion(name, self.functions)}")
         if len(arguments) < 2 if name in _VARIADIC_FUNCTIONS else len(arguments) != 1:
             raise BadExpression(f"{name} takes {'two or more values' if name in _VARIADIC_FUNCTIONS else 'one value'}.")
         if name == "baseline":

@@ -85,7 +85,7 @@ SUMMARY: dict[str, Kind] = {
 }
 # The first columns of the table `best`. The winner's columns of the summary follow, except those of its comparison.
 BEST: dict[str, Kind] = {
-    **_all("text", "problem", "winner", "status", "reason"),
+    **_all("text", "problem", "winner", "status", "reason", "caveat"),
     "time_ns": "real",
     **_all("whole", "tried", "configurations"),
     "runner_up": "text",

@@ -22,7 +22,7 @@ from kernelsweep.store.index import Index
 from kernelsweep.store.jobs import Comparison
 from kernelsweep.store.layout import DIGESTS
 from kernelsweep.store.output_freshness import load_verdict_cache
-from kernelsweep.store.records import UNSUPPORTED_BY
+from kernelsweep.store.records import UNMATCHED, UNSUPPORTED_BY
 
 NOT_STORED = "no stored result"
 _FORCED = "asked for again"
@@ -204,7 +204,8 @@ class DueWork:
         if self._stays_failed(cell.key, due) or self._stays_failed(baseline.key, due):
             return
         reason = self.reasons[cell.key] if cell.key in due else self._why_compared_again(plan, pair)
-        if reason:
+        # A search has timed a forced cell before it compares it.
+        if reason := reason or (_FORCED if self._forced.covers("timing", plan.cell) else None):
             arms = (due.get(cell.key, cell), due.get(baseline.key, baseline))
             comparison = self.comparisons.setdefault(pair.key, Comparison(pair.key, *arms, set()))
             comparison.criteria.add(pair.criterion)
@@ -238,6 +239,9 @@ class DueWork:
             return self._index.changes.get(work.key, NOT_STORED)
         if record.status == "failed" and work.key not in self._exempt.failures:
             return "failed last time"
+        patterns = "\n".join(work.unsupported) if isinstance(work, Build) else ""
+        if record.status == "failed" and record.origin.get(UNMATCHED, "") != patterns:
+            return "failed last time, and `unsupported` has changed"
         if isinstance(work, Build) and record.origin.get(UNSUPPORTED_BY) not in (None, *work.unsupported):
             return "`unsupported` no longer has the pattern that it matched"
         if any_differs(record.tools, versions):

@@ -112,7 +112,7 @@ def plan_config(
     plans.update(searches.rows())
     cells = [plans[cell] for own in matrix.values() for cell in own if cell in plans]
     check_views(config, [(cell, plans.get(cell)) for own in matrix.values() for cell in own], project)
-    require_a_match(cells, forced.cells)
+    require_a_match(cells, forced.cells, [*searches.states.values()])
 
     measuring = Batcher(due_work, machine, names := job_names()).jobs()
     task = TuningTask(config, paths, searches.tuned, forced.for_searches())
@@ -156,8 +156,11 @@ def expand_matrix(root: Path, config_files: Sequence[str]) -> list[Cell]:
         return [cell for cells in _cells_of(config, read_index(root), root).values() for cell in cells]
 
 
-def require_a_match(cells: Sequence[CellPlan], selection: Selection) -> None:
+def require_a_match(cells: Sequence[CellPlan], selection: Selection, searches: Sequence[SearchState]) -> None:
     if selection and not any(plan.cell.is_in(selection) for plan in cells):
+        if untried := next((c for search in searches for c in search.problem.cells if c.is_in(selection)), None):
+            remedy = "Raise tune.budget, or name it as a baseline, which is always tried."
+            raise KernelsweepError(f"This matches only cells that no search has tried, such as [{untried}]. {remedy}")
         raise KernelsweepError(explain_no_match([plan.cell for plan in cells], selection)[1])
 
 

@@ -102,7 +102,7 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
         if stage == "check" and key is None and not is_kernel_missing(entry):
             stages[stage] = Result("unchecked")
         elif blocker:
-            stages[stage] = Result("skipped", f"the {blocker} went wrong")
+            stages[stage] = Result("skipped", _why_blocked(blocker, stages[blocker]))
         elif stored := results.newest.get(key):
             stages[stage] = stored
         else:
@@ -119,6 +119,10 @@ def _stages(entry: dict[str, Any], results: Results) -> dict[str, Result]:
     return stages
 
 
+def _why_blocked(stage: str, result: Result) -> str:
+    return f"the {stage} is unsupported" if result.status == "unsupported" else f"the {stage} went wrong"
+
+
 def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
     def stored(key: str) -> Result | None:
         from_elsewhere = None if entry["can_measure"] else results.newest_good_build.get(key)
@@ -128,8 +132,10 @@ def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
         return Result(generated.status, f"generating the dataset: {generated.reason}", generated.key, log=generated.log)
     if entry["build"] is None:
         return None
-    reason = entry["unavailable"].get("build") or results.notices.get(entry["build"]) or "not built"
-    return stored(entry["build"]) or Result("skipped", reason)
+    reason = entry["unavailable"].get("build") or results.notices.get(entry["build"])
+    # A search builds only what it can time.
+    no_timing = entry["unavailable"].get("timing") if entry["trial"] else None
+    return stored(entry["build"]) or Result("skipped", reason or no_timing or "not built")
 
 
 def log_end(result: Result) -> str | None:

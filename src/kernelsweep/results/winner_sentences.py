@@ -29,6 +29,7 @@ def describe_winner(row: Row) -> WinnerText:
     elif row.get("baseline"):
         is_itself = row.get("baseline_speedup") == 1
         details.append("it is the baseline" if is_itself else f"no verdict against the baseline, {row['baseline']}")
+    details += filter(None, [row.get("caveat")])
     claim = f"{row['winner']} is {'tied for best' if tied else 'the best'}, at {duration(row['time_ns'])} ({tried})"
     return WinnerText(row["problem"], "tied" if tied else "best", claim, details)
 

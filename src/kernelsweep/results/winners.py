@@ -3,7 +3,7 @@
 The winner's time and its verdicts come from the final round alone, whose blocks played no part in choosing it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -13,13 +13,11 @@ from kernelsweep.model.axis_values import as_text
 from kernelsweep.results.cell_results import CellResults
 from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import warning_columns
+from kernelsweep.stats.finalists import with_all_cases
 from kernelsweep.stats.speedup_intervals import intervals
 from kernelsweep.stats.verdict_and_stopping_rule import PairedTest, over_all_cases
 
-_FROM_THE_BASELINE = {
-    **{"baseline": "baseline", "baseline_time_ns": "baseline_time_ns"},
-    **{f"baseline_{name}": name for name in ("speedup", "speedup_low", "speedup_high", "verdict")},
-}
+_ESTIMATE = ("speedup", "speedup_low", "speedup_high", "verdict")
 
 
 class Best(NamedTuple):
@@ -57,7 +55,9 @@ class _Ranking:
         for number, trial in trials.items():
             for row in rows[number]:
                 row |= {"problem": self._problem["name"], "trial": trial.number}
-        self._times = self._comparable_times()
+        # For each timed cell, the time of each case.
+        self._cases = {n: timing.metrics["times"] for n, cell in cells.items() if (timing := cell.measured("timing"))}
+        self._times = {number: _mean_of(self._cases[number]) for number in with_all_cases(self._cases)}
         finalists = [number for number, trial in trials.items() if trial.final]
         is_complete = all(cells[number].final and number in self._times for number in finalists)
         winners = (number for number, trial in trials.items() if trial.is_winner and number in self._times)
@@ -77,23 +77,36 @@ class _Ranking:
         ):
             for row in self._rows[number]:
                 row["rank"] = rank
-        first, *further_cases = self._rows[winner]
+        first = self._rows[winner][0]
         row = {name: value for name, value in first.items() if name in BEST or name not in ("case", *COMPARISON)}
-        row |= dict.fromkeys(("speedup", "speedup_low", "speedup_high", "verdict", "blocks"))
-        # With several cases, the summary has a verdict against the baseline for each.
-        row |= {name: None if further_cases else first.get(source) for name, source in _FROM_THE_BASELINE.items()}
+        row |= dict.fromkeys((*_ESTIMATE, "blocks")) | self._against_the_baseline(winner)
         row |= counts | {"winner": self._name_of(winner), "time_ns": self._times[winner]}
-        return Best(winner, row | (self._against_the_runner_up(row) if self._rivals else {}))
+        row |= self._against_the_runner_up(row) if self._rivals else {}
+        return Best(winner, row | {"caveat": ". ".join(self._caveats(finalists, row["time_ns"])) or None})
 
-    def _comparable_times(self) -> dict[int, float]:
-        """Each cell's time, as the geometric mean of its cases. A cell that lacks a case has none."""
-        timed = {n: timing.metrics["times"] for n, cell in self._cells.items() if (timing := cell.measured("timing"))}
-        cases = max(timed.values(), key=len, default=dict[str, float]()).keys()
-        return {
-            number: geometric_mean(own.values()) if len(own) > 1 else sum(own.values())
-            for number, own in timed.items()
-            if own.keys() == cases
-        }
+    def _against_the_baseline(self, winner: int) -> Row:
+        """The winner against its first baseline. Several cases count by their mean, if the baseline has them all."""
+        cell, (first, *further_cases) = self._cells[winner], self._rows[winner]
+        values = {"time_ns": first.get("baseline_time_ns"), **{name: first.get(name) for name in _ESTIMATE}}
+        if further_cases and cell.comparisons:
+            versus, comparison = cell.entry["baselines"][0], cell.comparisons[0]
+            if comparison and len(comparison.blocks) == len(self._cases[winner]):
+                test = PairedTest(*over_all_cases(comparison.blocks), versus["alpha"])
+                values = {"time_ns": test.baseline_time, **_estimate(test, versus["margin"])}
+            else:
+                values = dict.fromkeys(values)
+                values |= {} if versus["key"] else {"time_ns": self._times[winner], "speedup": 1.0}
+        return {"baseline": first.get("baseline"), **{f"baseline_{name}": value for name, value in values.items()}}
+
+    def _caveats(self, finalists: Sequence[int], time_ns: float) -> Iterator[str]:
+        others = [number for number in self._times if number not in finalists]
+        ahead = [number for number in others if self._times[number] * (1 + self._problem["margin"]) < time_ns]
+        for number in [*(rival.cell for rival in self._rivals if rival.verdict == "slower"), *ahead][:1]:
+            yield f"the times drift: {self._name_of(number)} was faster in other blocks. Rerun on a quiet machine"
+        if incomplete := [number for number in self._cases if number not in self._times]:
+            missing = min(self._cases[finalists[0]].keys() - self._cases[incomplete[0]].keys())
+            count = f"{len(incomplete):,} of the timed cells"
+            yield f"{count} could not win for lack of a case: {self._name_of(incomplete[0])} has no '{missing}'"
 
     def _rival(self, number: int) -> _Rival:
         final = self._cells[number].final
@@ -104,13 +117,12 @@ class _Ranking:
 
     def _against_the_runner_up(self, row: Row) -> Row:
         runner_up, tied = self._rivals[0], [rival for rival in self._rivals if rival.verdict != "faster"]
-        test, (interval,) = runner_up.test, intervals([runner_up.test])
-        low, high = interval or (None, None)
+        test = runner_up.test
         final = warning_columns([], [("final round", self._cells[runner_up.cell].final)])
         return {
             **{"time_ns": test.time, "runner_up": self._name_of(runner_up.cell), "runner_up_cell": runner_up.cell},
-            **{"runner_up_time_ns": test.baseline_time, "verdict": runner_up.verdict, "blocks": len(test.ratios)},
-            **{"speedup": test.speedup, "speedup_low": low, "speedup_high": high},
+            **{"runner_up_time_ns": test.baseline_time, "blocks": len(test.ratios)},
+            **_estimate(test, self._problem["margin"]),
             **{"margin": self._problem["margin"], "alpha": self._problem["alpha"]},
             "tied": "; ".join(self._name_of(rival.cell) for rival in tied) or None,
             **{name: row.get(name) or value for name, value in final.items()},
@@ -120,6 +132,12 @@ class _Ranking:
         rows = [self._rows[number][0] for number in self._cells]
         if skipped := next((row for row in rows if row["status"] == "skipped"), None):
             return {"status": "skipped", "reason": skipped["reason"]}
+        if self._cases and not self._times:
+            (one, own), *others = self._cases.items()
+            other, case = next((n, min(cases.keys() - own.keys())) for n, cases in others if cases.keys() - own.keys())
+            found = f"{self._name_of(other)} has the case '{case}', and {self._name_of(one)} has not"
+            remedy = "Keep the tuned values out of the names of the cases"
+            return {"status": "failed", "reason": f"no cell has all the cases: {found}. {remedy}"}
         if any(row.get("time_ns") for row in rows):
             skips = (row["reason"] for row in rows if row["status"] == "ok" and row["reason"])
             return {"status": "skipped", "reason": next(skips, "the search has not ended. Run again to go on")}
@@ -132,3 +150,12 @@ class _Ranking:
         values = entry["columns"] | entry["spellings"]
         named = (axis for axis in self._problem["over"] if values.get(axis) is not None)
         return " ".join(f"{axis}={as_text(values[axis])}" for axis in named)
+
+
+def _mean_of(cases: Mapping[str, float]) -> float:
+    return geometric_mean(cases.values()) if len(cases) > 1 else sum(cases.values())
+
+
+def _estimate(test: PairedTest, margin: float) -> Row:
+    (interval,) = intervals([test])
+    return dict(zip(_ESTIMATE, (test.speedup, *(interval or (None, None)), test.verdict(margin)), strict=True))

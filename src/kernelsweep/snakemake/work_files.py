@@ -21,7 +21,9 @@ from typing import Any, NamedTuple
 from kernelsweep.backends.nvidia.cupti import tracer
 from kernelsweep.config.default_figures import with_default_figures
 from kernelsweep.config.figure_and_table_models import Figure, Presentation
+from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.cleanup import clear_after_killed_jobs
+from kernelsweep.host.failure_reasons import CHANGED_DURING_THE_SWEEP
 from kernelsweep.model import path_placeholders
 from kernelsweep.plan.deps.command_files import CommandReader
 from kernelsweep.plan.deps.project_files import ProjectFiles
@@ -35,7 +37,7 @@ from kernelsweep.plan.write_plan_file import covered_files
 from kernelsweep.runner.fork_servers import start_ahead
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import remove_partial_files, write_atomically
-from kernelsweep.store.jobs import Job, read_job, write_job
+from kernelsweep.store.jobs import Job, read_job, write_job, write_notice
 from kernelsweep.store.journal import recover_journals
 from kernelsweep.store.locks import lock_project
 from kernelsweep.store.output_freshness import are_intact, checksum_of, code_checksum
@@ -108,9 +110,17 @@ def add_tuned_cells(root: Path, batch: str) -> None:
     `batch` is any of the tuning jobs. The files are then as the next run would write them, so it has nothing to do.
     """
     task, before = task_of(read_job(root / layout.job_file(batch))), zlib.crc32((root / layout.PLAN_FILE).read_bytes())
-    sweep = replace(plan_config(root, last_request(root), task.config, task.config_paths, Forced()), jobs={})
+    try:
+        sweep = replace(plan_config(root, last_request(root), task.config, task.config_paths, Forced()), jobs={})
+    except KernelsweepError as error:
+        raise KernelsweepError(f"The project {CHANGED_DURING_THE_SWEEP}: {error}") from None
+    planned, covered = json.loads((root / layout.COVERED_FILES).read_bytes()), covered_files(sweep.cells, root)
+    if edited := next((name for name, digest in covered.items() if planned.get(name, digest) != digest), None):
+        # Their keys have changed, and so the workers' own notices are lost.
+        for key in (work.key for plan in sweep.cells for work in (plan.build, *plan.runs.values()) if work):
+            write_notice(root, batch, key, f"{edited} {CHANGED_DURING_THE_SWEEP}. Run again")
     write_atomically(root / layout.BATCHES_IN_USE, json.dumps(sweep.stored).encode())
-    write_atomically(root / layout.COVERED_FILES, json.dumps(covered_files(sweep.cells, root)).encode())
+    write_atomically(root / layout.COVERED_FILES, json.dumps(covered).encode())
     write_atomically(root / layout.PLAN_FILE, sweep.manifest)
     for path in (root / layout.SPECS).rglob("*.json"):
         if (spec := read_spec(path)).get("plan") == before:

@@ -25,7 +25,7 @@ from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
-from kernelsweep.store.records import UNSUPPORTED_BY, RawFile, Record, encode
+from kernelsweep.store.records import UNMATCHED, UNSUPPORTED_BY, RawFile, Record, encode
 
 
 def work(workspace: Workspace) -> None:
@@ -199,6 +199,8 @@ def _mark_if_unsupported(record: Record, build: Build, finished: Finished) -> No
         if line := first_match((pattern,), finished):
             record.status, record.reason, record.origin = "unsupported", line, {UNSUPPORTED_BY: pattern}
             return
+    if build.unsupported:
+        record.origin = {UNMATCHED: "\n".join(build.unsupported)}
 
 
 def _needs_shell_safe_copy(build: Build, paths: dict[str, str]) -> bool:

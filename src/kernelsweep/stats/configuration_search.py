@@ -113,7 +113,8 @@ def _feature_tables(values: Sequence[Value]) -> list[Floats]:
 
 def _rank_scores(times: Sequence[float | None]) -> Floats:
     """Standardised scores, highest for the fastest result and lowest for a failure."""
-    all_times = np.array([math.inf if time is None else time for time in times])
+    # Single precision, so that equal times stay equal however many samples were averaged.
+    all_times = np.array([math.inf if time is None else time for time in times], np.float32)
     measured = np.sort(all_times[np.isfinite(all_times)])
     # Ranks are blind to outliers, and their cube spends the model's accuracy on the fast end.
     scores: Floats = ((len(measured) - np.searchsorted(measured, all_times)) / max(len(measured), 1)) ** 3

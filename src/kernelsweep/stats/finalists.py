@@ -1,6 +1,6 @@
 """Decides which cells of a search are worth more samples, and which are its finalists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
 from kernelsweep.stats.robust_averages import interquartile_mean
@@ -14,6 +14,12 @@ _LARGEST_GAP = 0.25
 
 # For each cell, the time of each of its processes.
 Samples = Mapping[int, Sequence[float]]
+
+
+def with_all_cases(cases: Mapping[int, Collection[str]]) -> list[int]:
+    """The cells that have every case that any cell has. Means over different cases cannot be compared."""
+    count = len(set[str]().union(*cases.values()))
+    return [cell for cell, own in cases.items() if len(own) == count]
 
 
 def worth_more_samples(samples: Samples, shortlisted: Sequence[int]) -> list[int]:

@@ -15,8 +15,8 @@ from kernelsweep.store import layout
 from kernelsweep.store.output_freshness import code_checksum
 
 FORMAT = 3
-# In the `origin` of an unsupported build: the pattern that its output matched.
-UNSUPPORTED_BY = "unsupported_by"
+# In a build's `origin`: the pattern of `unsupported` that its output matched, or those that a failed one's did not.
+UNSUPPORTED_BY, UNMATCHED = "unsupported_by", "unmatched"
 
 _CHECKSUM = b'{"crc":"%08x",'
 _BODY_OFFSET = len(_CHECKSUM % 0)

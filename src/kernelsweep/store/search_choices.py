@@ -15,9 +15,13 @@ class Choice(NamedTuple):
     """Cells that a search chose, by their indices in its problem. Of finalists, the first is the leader."""
 
     cells: Sequence[int]
-    # For finalists: earlier leaders that were beaten, and earlier finalists that went wrong.
-    beaten: Sequence[int] = ()
+    # The rest is for finalists only. Earlier finalists that went wrong, and the cells that had no time.
     faulty: Sequence[int] = ()
+    untimed: Sequence[int] = ()
+    # The lowest time among the cells that are not finalists.
+    next_best_ns: float | None = None
+    # How many final rounds before this one gave no winner.
+    repeats: int = 0
 
 
 class StoredChoices:
@@ -33,5 +37,6 @@ class StoredChoices:
     def of(self, header: RecordHeader) -> Choice:
         if (header.key, header.created_ns) not in self._known:
             for record in RawFile.of(self._root, header.batch).records():
-                self.add(record.key, record.created_ns, Choice(**record.evidence))
+                if record.status == "ok":
+                    self.add(record.key, record.created_ns, Choice(**record.evidence))
         return self._known[header.key, header.created_ns]

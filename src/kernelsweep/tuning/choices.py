@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kernelsweep.plan.tuning.problems import Problem
 from kernelsweep.plan.tuning.search_state import SearchState
-from kernelsweep.stats.finalists import finalists_of, worth_more_samples
+from kernelsweep.stats.finalists import finalists_of, with_all_cases, worth_more_samples
 from kernelsweep.stats.robust_averages import interquartile_mean
 from kernelsweep.store import layout
 from kernelsweep.store.index import Index, RecordHeader, header_of
@@ -48,18 +48,20 @@ class Chooser:
         if samples and (more := worth_more_samples(samples, [*filter(state.is_shortlisted, samples)])):
             state.shortlist.update(more)
         else:
-            self._store(state, _next_final(state, finalists_of(samples) if samples else [], faulty))
+            self._store(state, _next_final(state, samples, faulty))
         return True
+
+    def withdraw_finalists(self, state: SearchState) -> None:
+        """Stores that the finalists no longer count, so that a run that is killed next leaves no outdated winner."""
+        chosen = state.records[-1]
+        self._append(Record(chosen.key, "skipped", "withdrawn", tools=chosen.tools, reads=[*chosen.reads]))
 
     def _samples(self, state: SearchState) -> dict[int, list[float]]:
         """Each timed cell's processes, as the geometric mean of their cases. A cell that lacks a case is left out."""
         timings = ((index, state.timing_of(plan)) for index, plan in state.plans.items())
         timed = {index: self._processes_of(record) for index, record in timings if record}
-        most = max((len(own[0]) for own in timed.values()), default=0)
-        cases = next((own[0].keys() for own in timed.values() if len(own[0]) == most), None)
-        return {
-            i: [geometric_mean(each.values()) for each in own] for i, own in timed.items() if own[0].keys() == cases
-        }
+        complete = with_all_cases({index: own[0] for index, own in timed.items()})
+        return {index: [geometric_mean(each.values()) for each in timed[index]] for index in complete}
 
     def _processes_of(self, header: RecordHeader) -> _Processes:
         if (header.key, header.created_ns) not in self._processes:
@@ -74,23 +76,28 @@ class Chooser:
         """Stores a choice with the files and tools of the results behind it, so that it goes out of date with them."""
         assert state.next_key
         behind = (record for plan in state.plans.values() for record in state.records_of(plan) if record)
-        created_ns = max(time.time_ns(), self._index.latest_ns + 1)
-        record = Record(state.next_key, "ok", created_ns=created_ns, tools=state.versions, evidence=choice._asdict())
+        record = Record(state.next_key, "ok", tools=state.versions, evidence=choice._asdict())
         record.reads = sorted({name for each in behind for name in each.reads})
-        self.journal.append(record)
-        self._choices.add(record.key, created_ns, choice)
-        self._index.add([header_of(encode(record).strip(), RawFile(Path()), self._batch)])
+        self._append(record)
+        self._choices.add(record.key, record.created_ns, choice)
         what = f"{len(choice.cells)} more cells" if state.is_searching else f"{len(choice.cells)} finalists"
         print(f"{state.problem.experiment}: {state.problem.name}: {what} after {len(state.tried)} tried", flush=True)
 
+    def _append(self, record: Record) -> None:
+        record.created_ns = max(time.time_ns(), self._index.latest_ns + 1)
+        self.journal.append(record)
+        self._index.add([header_of(encode(record).strip(), RawFile(Path()), self._batch)])
 
-def _next_final(state: SearchState, best: Sequence[int], faulty: Sequence[int]) -> Choice:
+
+def _next_final(state: SearchState, samples: dict[int, list[float]], faulty: Sequence[int]) -> Choice:
     """The finalists. One that has just proved faster than the leader takes its place, for new blocks."""
-    earlier = state.final
-    if (challenger := state.challenger()) is None or state.faulty_finalists():
-        return Choice(best, faulty=faulty)
-    others = [index for index in earlier.cells if index != challenger]
-    return Choice([challenger, *others], [*earlier.beaten, earlier.cells[0]], faulty)
+    cells = finalists_of(samples) if samples else []
+    if (challenger := state.challenger()) in samples:
+        cells = [*dict.fromkeys([challenger, *cells])]
+    untimed = [index for index, plan in state.plans.items() if not state.timing_of(plan) and index not in faulty]
+    next_best = min((interquartile_mean(own) for index, own in samples.items() if index not in cells), default=None)
+    repeats = state.final.repeats + bool(state.final.cells and not state.faulty_finalists())
+    return Choice(cells, faulty, untimed, next_best, repeats)
 
 
 def _distinct(samples: dict[int, list[float]], state: SearchState) -> dict[int, list[float]]:

@@ -17,6 +17,7 @@ from kernelsweep.plan.group_into_jobs import Batcher
 from kernelsweep.plan.machine_capabilities import Machine
 from kernelsweep.plan.python_runs import share_fork_servers
 from kernelsweep.plan.rerun_decisions import DueWork
+from kernelsweep.plan.tuning.search_state import SearchState
 from kernelsweep.plan.tuning.searches import Searches
 from kernelsweep.plan.tuning.tuning_jobs import has_due_work, task_of
 from kernelsweep.runner.waves import can_take_turns
@@ -63,7 +64,7 @@ class SearchLoop:
     def _measure(self) -> bool:
         """Runs the next work that is due, and returns whether there was any."""
         due = self._due(plans := self._searches.measurable())
-        if self._drop_outdated_finalists(due):
+        if self._withdraw_outdated_finalists(due):
             return True
         waiting = [plan for plan in plans if has_due_work(plan, due)]
         if not waiting:
@@ -80,16 +81,20 @@ class SearchLoop:
     def _due(self, plans: list[CellPlan]) -> DueWork:
         return self._searches.due_work(plans, self._forced, self._finished)
 
-    def _drop_outdated_finalists(self, due: DueWork) -> bool:
-        """Drops the finalists of a search that has a cell to time again. Returns whether any search had."""
-        outdated = [
-            state
-            for state in self._searches.states.values()
-            if state.final.cells and any(p.timed and p.timed.key in due.runs["timing"] for p in state.plans.values())
-        ]
+    def _withdraw_outdated_finalists(self, due: DueWork) -> bool:
+        """Withdraws the finalists of each search that has a cell to time again. Returns whether any search had."""
+        outdated = [state for state in self._searches.states.values() if state.final_name and self._retimes(state, due)]
         for state in outdated:
-            state.finalists_after_ns = self._index.latest_ns
+            self._chooser.withdraw_finalists(state)
         return bool(outdated)
+
+    def _retimes(self, state: SearchState, due: DueWork) -> bool:
+        # A forced cell is not due if another experiment has it too, and has just timed it.
+        is_earlier = state.records[-1].created_ns <= self._job.not_before_ns
+        return state.can_measure and any(
+            plan.runs["timing"].key in due.runs["timing"] or (is_earlier and self._forced.covers("timing", plan.cell))
+            for plan in filter(state.timing_of, state.plans.values())
+        )
 
     def _run(self, due: DueWork) -> None:
         jobs = Batcher(due, self._machine, self._names, cores=self._cores).jobs()

@@ -18,6 +18,8 @@ from kernelsweep.store.index import Index, RecordHeader
 from kernelsweep.store.search_choices import Choice, StoredChoices
 
 _SEARCH_STAGES = ("build", "check", "timing")
+# Where times drift, every final round could contradict the one before.
+_MOST_REPEATS = 4
 
 
 class SearchState:
@@ -30,8 +32,6 @@ class SearchState:
         self._short_runs: dict[int, Run] = {}
         # The cells that get all their `repeats`, and not one process, even if that is not yet stored.
         self.shortlist = {*problem.baselines}
-        # Finalists that were chosen up to this time do not count.
-        self.finalists_after_ns = 0
         self.update()
 
     def update(self) -> None:
@@ -40,7 +40,9 @@ class SearchState:
         # The key of the choice that is to be made next, if any.
         self.next_key: str | None = None
         self.tried = self._follow_rounds()
-        self.final, self._final_name = Choice(()), ""
+        self.final = Choice(())
+        # Part of the key of every comparison that follows from this choice of finalists, so that each gets new blocks.
+        self.final_name = ""
         self.winner: int | None = None
         if self.next_key is None:
             self._follow_final()
@@ -106,7 +108,7 @@ class SearchState:
 
     def challenger(self) -> int | None:
         """The finalist that has proved to be faster than the leader by most, if any."""
-        tests = {index: self._final_test(index) for index in self.final.cells[1:] if index not in self.final.beaten}
+        tests = {index: self._final_test(index) for index in self.final.cells[1:]}
         margin = self.problem.criterion.margin
         faster = {index: test.speedup for index, test in tests.items() if test and test.verdict(margin) == "faster"}
         return max(faster, key=faster.__getitem__, default=None)
@@ -131,27 +133,34 @@ class SearchState:
 
     def _follow_final(self) -> None:
         key = digest_value(["finalists", [(index, self._identity(index)) for index in self.tried]])
-        choice = self._choice(key, depends_on_results=True, after_ns=self.finalists_after_ns)
-        if not choice:
+        choice = self._choice(key, depends_on_results=True)
+        if not choice or any(self.timing_of(self._trial(None, index)) for index in choice.untimed):
             # A cell that went wrong under the profiler still counts here. The final then finds that out again.
             has_a_candidate = any(self.timing_of(self._trial(None, index)) for index in self.tried)
             self.next_key = key if has_a_candidate else None
             return
-        # With the date in its comparisons' keys, every new choice of finalists gets fresh blocks.
-        self.final, self._final_name = choice, f"{key} {self.records[-1].created_ns}"
-        if self.faulty_finalists() or self.challenger() is not None:
+        self.final, self.final_name = choice, f"{key} {self.records[-1].created_ns}"
+        is_contradicted = self.challenger() is not None or self._has_left_out_a_faster_cell()
+        if self.faulty_finalists() or (is_contradicted and choice.repeats < _MOST_REPEATS):
             self.next_key = key
         elif choice.cells and all(map(self._final_test, choice.cells[1:])):
             self.winner = choice.cells[0]
 
-    def _choice(self, key: str, depends_on_results: bool, after_ns: int = 0) -> Choice | None:
+    def _has_left_out_a_faster_cell(self) -> bool:
+        """Whether the final round shows that a finalist was lucky, and took the place of the true runner-up."""
+        tests = [test for index in self.final.cells[1:] if (test := self._final_test(index))]
+        if not self.final.next_best_ns or len(tests) < len(self.final.cells) - 1:
+            return False
+        runner_up = sorted([tests[0].baseline_time, *(test.time for test in tests)])[1]
+        return self.final.next_best_ns * (1 + self.problem.criterion.margin) < runner_up
+
+    def _choice(self, key: str, depends_on_results: bool) -> Choice | None:
         record = self._index.record(key)
-        if not record or record.created_ns <= after_ns:
-            return None
-        if depends_on_results and any_differs(record.tools, self.versions):
+        if not record or (depends_on_results and any_differs(record.tools, self.versions)):
             return None
         self.records.append(record)
-        return self._choices.of(record)
+        # Any other status withdraws an earlier choice.
+        return self._choices.of(record) if record.status == "ok" else None
 
     def _identity(self, index: int) -> list[str]:
         return [run.key for run in self._plan(index).runs.values()]
@@ -161,7 +170,7 @@ class SearchState:
         return self.timing_of(plan) is None and self.records_of(plan)[-1] is not None
 
     def _final_key(self, index: int) -> str:
-        return digest_value(["final", self._final_name, index])
+        return digest_value(["final", self.final_name, index])
 
     def _final_test(self, index: int) -> PairedTest | None:
         if not (record := self._index.record(self._final_key(index))) or not (blocks := record.blocks):

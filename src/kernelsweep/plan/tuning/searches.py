@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kernelsweep.config.models import Config
 from kernelsweep.errors import ConfigError
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.plan.baselines import add_baseline, clock_of
@@ -81,6 +82,9 @@ class Searches:
             # A winner may be the baseline itself, which has its own pairing.
             if own and other and all(pair.label != label for pair in own.baselines):
                 add_baseline(own, other, label, criterion, where)
+                finals = [self.states[side].final_name for side in (arm, baseline) if isinstance(side, Problem)]
+                if finals and own.baselines and (pair := own.baselines[-1]).label == label and pair.key:
+                    own.baselines[-1] = pair._replace(key=digest_value([pair.key, *finals]))
 
     def rows(self) -> Iterator[tuple[Cell, CellPlan]]:
         """Each cell of the matrix that has a row in the summary, with its plan."""
@@ -94,7 +98,8 @@ class Searches:
         return [*self.others.values(), *(plan for state in states for plan in state.plans.values())]
 
     def due_work(self, plans: Sequence[CellPlan], forced: Forced, finished: Container[str] = ()) -> DueWork:
-        exempt = Exempt(finished, {key for state in self.states.values() for key in _lasting_failures(state)})
+        failures = {key for state in self.states.values() for key in _lasting_failures(state, forced)}
+        exempt = Exempt(finished, failures)
         return DueWork([*plans], self._index, forced, self._planner.machine, self._root, self._changes, exempt)
 
 
@@ -103,8 +108,10 @@ def _is_gated(pairing: Pairing, config: Config) -> bool:
     return bool(compare and compare.gate)
 
 
-def _lasting_failures(state: SearchState) -> list[str]:
+def _lasting_failures(state: SearchState, forced: Forced) -> list[str]:
     """The failures that are not tried again. Most are configurations that cannot work, unless no cell does."""
-    last = [record for plan in state.plans.values() for record in state.records_of(plan)[-1:] if record]
+    plans = (plan for index, plan in state.plans.items() if index not in state.problem.baselines)
+    unforced = (plan for plan in plans if not forced.covers("timing", plan.cell))
+    last = [record for plan in unforced for record in state.records_of(plan)[-1:] if record]
     has_a_time = any(map(state.timing_of, state.plans.values()))
     return [record.key for record in last if record.status == "failed"] if has_a_time else []

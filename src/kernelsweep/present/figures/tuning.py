@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from kernelsweep.grouping import grouped
 from kernelsweep.present.figures.chart import Chart, CsvRows
 from kernelsweep.present.figures.style import BLACK, SeriesStyle
+from kernelsweep.present.progress import format_count
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 
@@ -83,7 +84,7 @@ def draw_importance(chart: Chart) -> CsvRows:
     layout.legend += [(style.patch_handle(), label) for style, label in chart.legend_entries(entries)]
     problems = _by_problem(chart, entries)
     pooled = f", and averaged over {len(problems):,} problems" * (len(problems) > len(shares))
-    chart.notes.append(f"Estimated by a model of the {sum(map(len, problems)):,} timed cells{pooled}.")
+    chart.notes.append(f"Estimated by a model of {format_count(sum(map(len, problems)), 'timed cell')}{pooled}.")
     chart.add_notes(chart.measure("y").gaps)
     lines = [
         [*chart.csv_values(groups, key), axis, round(own[axis], 4)] for key, own in shares.items() for axis in axes
