@@ -112,6 +112,27 @@ def large_plan(folder: Path) -> Iterator[Finding]:
         )
 
 
+def pruned_plan(folder: Path) -> Iterator[Finding]:
+    """A search's dry run, where one condition on all seven axes leaves 19,441 of ten million combinations."""
+    axes = {axis: [*range(10)] for axis in "abcdefg"}
+    kernel = {"device": "cpu", "run": "true {a} {b} {c} {d} {e} {f} {g}"}
+    tune = {"over": [*axes], "budget": 200}
+    experiment = {"matrix": {"kernel": "nothing", **axes}, "where": f"{' + '.join(axes)} <= 10", "tune": tune}
+    projects = [
+        make_project(folder / name, {"kernels": {"nothing": kernel}, "experiments": {"e": experiment | keys}})
+        for name, keys in (("large", {}), ("small", {"matrix": {"kernel": "nothing", **dict.fromkeys(axes, 0)}}))
+    ]
+    large, small = in_turns(*(partial(cost_of, [*SWEEP, "--dry-run"], project) for project in projects))
+    yield Finding(
+        "Plan a search of 10 million combinations, 19,441 of them legal",
+        f"{large.seconds:.1f} s, {large.megabytes:.0f} MB",
+        f"One combination: {small.seconds:.1f} s",
+        f"{large.seconds - small.seconds:.1f} s more",
+        "under 10 s",
+        large.seconds < 10,
+    )
+
+
 def compared_cells(sizes: int) -> dict[str, Any]:
     """A hundred cells for each size, of which four are baselines."""
     kernel = {

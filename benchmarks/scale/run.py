@@ -18,6 +18,7 @@ ON_HOST = {
     "stored": on_host.stored_cells,
     "trivial": on_host.trivial_cells,
     "plan": on_host.large_plan,
+    "where": on_host.pruned_plan,
     "observing": observing.observed_reads,
     "report": in_a_browser.report,
 }

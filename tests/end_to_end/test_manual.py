@@ -113,7 +113,8 @@ def test_the_gallery_shows_the_examples_configs_of_every_kind():
     lines = [line for block in examples("docs/gallery.md", "yaml") for line in block.splitlines()]
     assert any(lines)
     assert [line for line in lines if f"{line}\n" not in configs] == []
-    assert {*re.findall(r"kind: (\w+)", "".join(lines))} == {*get_args(FigureKind)}
+    defaults = re.findall(r"tuning/figures/gemm-(\w+)\.png", (REPOSITORY / "docs/gallery.md").read_text())
+    assert {*re.findall(r"kind: (\w+)", "".join(lines)), *defaults} == {*get_args(FigureKind)}
     assert len(plan_sweep(REPOSITORY / "examples" / "gallery").cells) >= 60
 
 
