@@ -102,6 +102,15 @@ def test_a_condition_with_many_operands_takes_few_operations(project, monkeypatc
     assert len(cells_of(project, study({axis: DIGITS[axis] for axis in "abcd"}, where=where))) == count
 
 
+@pytest.mark.parametrize("chunk_rows", [1000, 1 << 20])
+def test_long_axes_agree_with_python_whatever_the_chunks(project, monkeypatch, chunk_rows):
+    monkeypatch.setattr(legal_combinations, "_CHUNK_ROWS", chunk_rows)
+    # The first condition leaves nothing of the early chunks.
+    config = study({"a": list(range(300)), "b": list(range(257))}, where=["a - b > 280", "(a * b) % 7 == b % 3"])
+    expected = [(a, b) for a in range(300) for b in range(257) if a - b > 280 and a * b % 7 == b % 3]
+    assert [tuple(cell.axes.values()) for cell in cells_of(project, config)] == expected != []
+
+
 def test_the_limits_count_what_remains_and_the_work(project, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_CELLS", 50)
     assert len(cells_of(project, study({"a": list(range(10)), "b": list(range(10))}, where="a < b"))) == 45

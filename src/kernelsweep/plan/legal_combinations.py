@@ -121,11 +121,14 @@ class LegalCombinations:
 
     def _extend(self, axes: Sequence[str], conditions: Sequence[_Expression]) -> None:
         """Combines the rows with all values of these axes, and keeps what meets the conditions."""
-        shape, kept, sizes = (self._size, *(len(self._product[axis]) for axis in axes)), [], []
-        for start in range(0, total := math.prod(shape), _CHUNK_ROWS):
-            earlier, *added = np.unravel_index(np.arange(start, min(total, start + _CHUNK_ROWS)), shape)
-            rows, size = {axis: own[earlier] for axis, own in self._rows.items()}, len(earlier)
-            rows |= {a: own.astype(np.min_scalar_type(n)) for a, own, n in zip(axes, added, shape[1:], strict=True)}
+        kept, sizes = [], []
+        for start in range(0, total := self._size * self._product_of(axes), _CHUNK_ROWS):
+            # The limits keep these within 32 bits, where division is several times as fast as np.unravel_index.
+            numbers, rows = np.arange(start, min(total, start + _CHUNK_ROWS), dtype=np.int32), {}
+            for axis in reversed(axes):
+                quotients = numbers // (count := len(self._product[axis]))
+                rows[axis], numbers = (numbers - quotients * count).astype(np.min_scalar_type(count)), quotients
+            rows, size = {axis: own[numbers] for axis, own in self._rows.items()} | rows, len(numbers)
             for condition in conditions:
                 holds = self._holds(condition, rows, size)
                 rows, size = {axis: own[holds] for axis, own in rows.items()}, int(holds.sum())
@@ -177,14 +180,14 @@ class LegalCombinations:
         if step in known:
             return known[step]
         inputs = [self._result_of(each, rows, size, known, problems) for each in step.inputs]
-        examples, codes = _distinct(inputs, size)
-        self._constraints.operations += len(examples)
+        count, distinct, codes = _distinct(inputs, size)
+        self._constraints.operations += count
         if self._constraints.operations > MAX_OPERATIONS:
             problem = f"`where` and `computed` would take over {MAX_OPERATIONS:,} operations on distinct values"
             raise ConfigError(self._constraints.where, f"{problem}, which is the limit. Shorten an axis that they use.")
-        operands = [[each.values[code] for code in each.codes[examples].tolist()] for each in inputs]
+        operands = [[each.values[code] for code in own.tolist()] for each, own in zip(inputs, distinct, strict=True)]
         numbered, numbers = dict[object, tuple[int, Any]](), []
-        for number in range(len(examples)):
+        for number in range(count):
             row: dict[Any, Any] = {each: own[number] for each, own in zip(step.inputs, operands, strict=True)}
             try:
                 value = step.evaluate(row, {})
@@ -193,23 +196,28 @@ class LegalCombinations:
                 problems[:], value = problems or [problem], None
             # 1, 1.0, 1.00 and true are equal, but are written differently.
             numbers.append(numbered.setdefault((type(value), getattr(value, "text", value)), (len(numbered), value))[0])
-        known[step] = _Coded([value for _, value in numbered.values()], np.array(numbers, np.int32)[codes])
+        renumbered = np.array(numbers, np.min_scalar_type(len(numbered))).take(codes)
+        known[step] = _Coded([value for _, value in numbered.values()], renumbered)
         return known[step]
 
 
-def _distinct(inputs: Sequence[_Coded], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each distinct combination of the inputs' values, and each row's position in that list."""
-    examples, codes = np.zeros(min(1, size), int), np.zeros(size, int)
+def _distinct(inputs: Sequence[_Coded], size: int) -> tuple[int, list[np.ndarray], np.ndarray]:
+    """The distinct combinations of the inputs' values: their count, each input's codes in them, and each row's own."""
+    count, distinct = min(1, size), list[np.ndarray]()
+    codes: np.ndarray = np.zeros(size, np.uint8)
     for each in inputs:
-        combined, most = codes * len(each.values) + each.codes, len(examples) * len(each.values)
+        width, most = len(each.values), count * len(each.values)
+        combined = codes.astype(np.min_scalar_type(most + width)) * width + each.codes if distinct else each.codes
         if most > _CHUNK_ROWS:
-            _, examples, codes = np.unique(combined, return_index=True, return_inverse=True)
+            found, codes = np.unique(combined, return_inverse=True)
         else:
             # A table is ten times as fast as sorting.
-            table = np.full(most, -1)
-            table[combined] = np.arange(size)
-            examples, codes = table[table >= 0], (np.cumsum(table >= 0) - 1)[combined]
-    return examples, codes
+            occurs = np.zeros(most, bool)
+            occurs[combined] = True
+            found = np.flatnonzero(occurs)
+            codes = combined if len(found) == most else (np.cumsum(occurs) - 1).astype(combined.dtype).take(combined)
+        count, distinct = len(found), [*(own[found // width] for own in distinct), found % width]
+    return count, distinct, codes
 
 
 def _columns_of(product: Product) -> dict[str, tuple[str, list[Any]]]:
