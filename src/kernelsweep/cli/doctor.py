@@ -23,8 +23,8 @@ _GPU_CHECKS = ("launch", "counters", "trace")
 # Each required package's module. A sweep imports some only after GPU time has been spent.
 MODULES = {
     **{name: name for name in ("jinja2", "matplotlib", "numpy", "pandas", "psutil", "pyarrow", "pydantic")},
-    **{name: name for name in ("rich", "seaborn", "snakemake")},
-    **{"nvidia-ml-py": "pynvml", "pyelftools": "elftools", "pyyaml": "yaml"},
+    **{name: name for name in ("rich", "seaborn", "snakemake", "threadpoolctl")},
+    **{"nvidia-ml-py": "pynvml", "pyelftools": "elftools", "pyyaml": "yaml", "scikit-learn": "sklearn"},
 }
 _INSTALL_COMPILER = "Install g++ 9 or newer, so that `c++` is on PATH"
 
