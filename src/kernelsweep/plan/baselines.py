@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from kernelsweep.backends.nvidia.ncu.command import ncu_clock
 from kernelsweep.config.models import Compare, Config
 from kernelsweep.errors import ConfigError, KeyPath
+from kernelsweep.host.file_digests import digest_value
 from kernelsweep.model.axis_values import Scalar, as_text
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.measure_registry import SECONDARY
@@ -62,7 +63,10 @@ def baselines_of(name: str, compare: Compare) -> Iterator[tuple[str, Mapping[str
         yield _label(values), values, where
 
 
-def add_baseline(plan: "CellPlan", baseline: "CellPlan", label: str, criterion: Criterion, where: KeyPath) -> None:
+def add_baseline(
+    plan: "CellPlan", baseline: "CellPlan", label: str, criterion: Criterion, where: KeyPath, finals: Sequence[str] = ()
+) -> None:
+    """Pairs a cell with a baseline. `finals` names the final rounds that they won, so each new one gets new blocks."""
     plan.reference = plan.reference or (label, baseline)
     own, other = plan.timed, baseline.timed
     if own and baseline.is_kernel_missing:
@@ -77,6 +81,8 @@ def add_baseline(plan: "CellPlan", baseline: "CellPlan", label: str, criterion: 
             "Each timer has its own offset, so give both the same timing.timer and settings.",
         )
     key = None if plan is baseline else comparison_key(own, other)
+    if key and finals:
+        key = digest_value([key, *finals])
     plan.baselines.append(BaselinePair(label, baseline, key, criterion))
 
 

@@ -237,11 +237,11 @@ class DueWork:
     def _why_due(self, work: Build | Run, versions: Mapping[str, str], build: Build | None) -> str | None:
         if (record := self._index.record(work.key)) is None:
             return self._index.changes.get(work.key, NOT_STORED)
-        if record.status == "failed" and work.key not in self._exempt.failures:
-            return "failed last time"
-        patterns = "\n".join(work.unsupported) if isinstance(work, Build) else ""
-        if record.status == "failed" and record.origin.get(UNMATCHED, "") != patterns:
-            return "failed last time, and `unsupported` has changed"
+        if record.status == "failed":
+            if work.key not in self._exempt.failures:
+                return "failed last time"
+            if isinstance(work, Build) and record.origin.get(UNMATCHED, "") != "\n".join(work.unsupported):
+                return "failed last time, and `unsupported` has changed"
         if isinstance(work, Build) and record.origin.get(UNSUPPORTED_BY) not in (None, *work.unsupported):
             return "`unsupported` no longer has the pattern that it matched"
         if any_differs(record.tools, versions):

@@ -112,7 +112,7 @@ def plan_config(
     plans.update(searches.rows())
     cells = [plans[cell] for own in matrix.values() for cell in own if cell in plans]
     check_views(config, [(cell, plans.get(cell)) for own in matrix.values() for cell in own], project)
-    require_a_match(cells, forced.cells, [*searches.states.values()])
+    require_a_match(cells, forced.cells, states := [*searches.states.values()])
 
     measuring = Batcher(due_work, machine, names := job_names()).jobs()
     task = TuningTask(config, paths, searches.tuned, forced.for_searches())
@@ -127,7 +127,7 @@ def plan_config(
     for job in jobs.values():
         job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster
         _add_settings(job, config)
-    reasons, states = due_to_search.reasons | due_work.reasons, [*searches.states.values()]
+    reasons = due_to_search.reasons | due_work.reasons
     return Sweep(request, config, cells, jobs, reasons, index, digests, work.revisions.folders_in_use, states)
 
 

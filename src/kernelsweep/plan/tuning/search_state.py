@@ -43,6 +43,8 @@ class SearchState:
         self.final = Choice(())
         # Part of the key of every comparison that follows from this choice of finalists, so that each gets new blocks.
         self.final_name = ""
+        # The finalists that have been compared with the leader, each with its test.
+        self._tests: dict[int, PairedTest] = {}
         self.winner: int | None = None
         if self.next_key is None:
             self._follow_final()
@@ -108,9 +110,8 @@ class SearchState:
 
     def challenger(self) -> int | None:
         """The finalist that has proved to be faster than the leader by most, if any."""
-        tests = {index: self._final_test(index) for index in self.final.cells[1:]}
         margin = self.problem.criterion.margin
-        faster = {index: test.speedup for index, test in tests.items() if test and test.verdict(margin) == "faster"}
+        faster = {index: test.speedup for index, test in self._tests.items() if test.verdict(margin) == "faster"}
         return max(faster, key=faster.__getitem__, default=None)
 
     def faulty_finalists(self) -> list[int]:
@@ -140,17 +141,19 @@ class SearchState:
             self.next_key = key if has_a_candidate else None
             return
         self.final, self.final_name = choice, f"{key} {self.records[-1].created_ns}"
-        is_contradicted = self.challenger() is not None or self._has_left_out_a_faster_cell()
+        self._tests = {index: test for index in choice.cells[1:] if (test := self._final_test(index))}
+        is_complete = len(self._tests) == len(choice.cells) - 1
+        is_contradicted = self.challenger() is not None or (is_complete and self._has_left_out_a_faster_cell())
         if self.faulty_finalists() or (is_contradicted and choice.repeats < _MOST_REPEATS):
             self.next_key = key
-        elif choice.cells and all(map(self._final_test, choice.cells[1:])):
+        elif is_complete:
             self.winner = choice.cells[0]
 
     def _has_left_out_a_faster_cell(self) -> bool:
         """Whether the final round shows that a finalist was lucky, and took the place of the true runner-up."""
-        tests = [test for index in self.final.cells[1:] if (test := self._final_test(index))]
-        if not self.final.next_best_ns or len(tests) < len(self.final.cells) - 1:
+        if not self.final.next_best_ns:
             return False
+        tests = [*self._tests.values()]
         runner_up = sorted([tests[0].baseline_time, *(test.time for test in tests)])[1]
         return self.final.next_best_ns * (1 + self.problem.criterion.margin) < runner_up
 

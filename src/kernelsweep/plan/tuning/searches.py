@@ -6,7 +6,6 @@ from pathlib import Path
 
 from kernelsweep.config.models import Config
 from kernelsweep.errors import ConfigError
-from kernelsweep.host.file_digests import digest_value
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.plan.baselines import add_baseline, clock_of
@@ -81,10 +80,8 @@ class Searches:
             own, other = known.get(arm), known.get(baseline)
             # A winner may be the baseline itself, which has its own pairing.
             if own and other and all(pair.label != label for pair in own.baselines):
-                add_baseline(own, other, label, criterion, where)
                 finals = [self.states[side].final_name for side in (arm, baseline) if isinstance(side, Problem)]
-                if finals and own.baselines and (pair := own.baselines[-1]).label == label and pair.key:
-                    own.baselines[-1] = pair._replace(key=digest_value([pair.key, *finals]))
+                add_baseline(own, other, label, criterion, where, finals)
 
     def rows(self) -> Iterator[tuple[Cell, CellPlan]]:
         """Each cell of the matrix that has a row in the summary, with its plan."""
