@@ -38,6 +38,11 @@ EXPERIMENTS = {
     "cases": {"matrix": {"kernel": "cases", "a": [1, 2, 3]}, "tune": A, "compare": {"baseline": {"a": 1}}},
     "named": {"matrix": {"kernel": "cases", "a": [4, 5]}, "tune": A},
     "traced": {"matrix": {"kernel": "traced", "a": [2, 3, 9], "n": 9}, "tune": A, "stages": ["timing", "trace"]},
+    "all_traced": {
+        "matrix": {"kernel": "traced", "a": [2, 3, 9], "n": 11},
+        "tune": A | {"profile": "all"},
+        "stages": ["timing", "trace"],
+    },
     "function": {"matrix": {"kernel": "function", "a": [0, 1, 2]}, "tune": A},
     "elsewhere": {"matrix": {"kernel": "on_a_gpu", "a": [1, 2]}, "tune": A},
 }
@@ -193,6 +198,10 @@ def test_only_finalists_are_traced(tuned):
     rows = [row for row in tuned.table() if row["experiment"] == "traced"]
     assert [(row["trace_status"], row["trace_time_ns"]) for row in rows] == [("ok", 700), ("ok", 700), (None, None)]
     assert best_of(tuned, "traced")["trace_time_ns"] == 700
+
+
+def test_the_config_can_have_every_cell_traced(tuned):
+    assert [row["trace_time_ns"] for row in tuned.table() if row["experiment"] == "all_traced"] == [700] * 3
 
 
 def test_a_function_is_tuned_and_checked(tuned):
