@@ -63,6 +63,11 @@ def _parser() -> argparse.ArgumentParser:
     status = add("status", _status, "counts, what would run next and why, and each failure with its log")
     status.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="without any, every cell")
     status.add_argument("--files", action="store_true", help="list every file that each kernel's keys cover")
+    why = add("why", _why, "explain the comparisons: the cause, the hottest source lines and the machine code")
+    why.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="without any, every comparison")
+    why.add_argument("--metrics", action="store_true", help="also list both arms' metrics, with ncu's names")
+    why.add_argument("--listing", action="store_true", help="print the whole difference in machine code")
+    why.add_argument("--results", type=Path, default=Path("results"), help="the tables' folder; default: %(default)s")
     gc = add("gc", _gc, "list the stored results and builds that no cell uses")
     gc.add_argument("--delete", action="store_true", help="remove them")
     studies = "once for each study to keep; default: config/config.yaml and every config that has run here"
@@ -147,6 +152,12 @@ def _status(arguments: argparse.Namespace) -> None:
     from kernelsweep.cli.status import run_status
 
     _print_line(run_status(Path.cwd(), arguments.configfile, _by_axis(arguments.selection), arguments.files))
+
+
+def _why(arguments: argparse.Namespace) -> None:
+    from kernelsweep.cli.why import run_why
+
+    _print_line(run_why(arguments.results, _by_axis(arguments.selection), arguments.metrics, arguments.listing))
 
 
 def _gc(arguments: argparse.Namespace) -> None:

@@ -53,6 +53,7 @@ COMPARISON: dict[str, Kind] = {
     "baseline": "text",
     **_comparison_columns(TIME),
     "blocks": "whole",
+    **_all("text", "why", "cause"),
     **{
         name: kind for m in SECONDARY for name, kind in (_all("real", m.columns.value) | _comparison_columns(m)).items()
     },
@@ -64,7 +65,7 @@ COMPARISON: dict[str, Kind] = {
 }
 SUMMARY: dict[str, Kind] = {
     **_all("text", "case", *STATUS_COLUMNS),
-    **_all("text", "status", "reason", "log", "log_end"),
+    **_all("text", "status", "reason", "log", "log_end", "reproduce"),
     "time_ns": "real",
     **_all("text", "timer", "cache"),
     **COMPARISON,
@@ -81,6 +82,7 @@ SUMMARY: dict[str, Kind] = {
     **_all("text", "ncu_advice", "ncu_report"),
     **_all("whole", *RESOURCES),
     **_all("text", "gpu_name", "gpu_uuid", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"),
+    "kernelsweep_version": "text",
     "measured_at": "moment",
 }
 # The first columns of the table `best`. The winner's columns of the summary follow, except those of its comparison.
