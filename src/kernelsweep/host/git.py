@@ -3,11 +3,16 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.grouping import chunks
 from kernelsweep.host.process import Finished, run_process
 
+# Follows a commit whose files are not exactly the ones that were used.
+DIRTY = "-dirty"
+_PATHS_IN_A_COMMAND = 200
 # Git sets these for its hooks. They would make every folder look like the top of the hook's repository.
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
@@ -24,12 +29,26 @@ def _git_output(folder: str, *words: str) -> str:
     return "" if finished.crash else finished.stdout.removesuffix("\n")
 
 
-def current_commit(folder: Path) -> str | None:
-    if (commit := resolve(str(folder), "HEAD")) is None:
+def current_commit(folder: str) -> str | None:
+    if (commit := resolve(folder, "HEAD")) is None:
         return None
     # `git describe --dirty` would write to the user's index.
-    changes = _git_output(str(folder), "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
-    return commit[:12] + ("-dirty" if changes else "")
+    changes = _git_output(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+    return commit[:12] + (DIRTY if changes else "")
+
+
+def work_tree_around(folder: str) -> str | None:
+    """The innermost work tree that holds a folder. Unlike `repository_of`, it starts no process."""
+    return next((str(each) for each in (Path(folder), *Path(folder).parents) if is_checked_out(str(each))), None)
+
+
+def tracked_files(top: str) -> set[str]:
+    return {os.path.join(top, name) for name in _git_output(top, "ls-files", "-z").split("\0") if name}
+
+
+def ignores_all(top: str, untracked: Sequence[str]) -> bool:
+    listing = ("--literal-pathspecs", "ls-files", "--others", "--exclude-standard", "--")
+    return not any(_git_output(top, *listing, *paths) for paths in chunks([*untracked], _PATHS_IN_A_COMMAND))
 
 
 def resolve(folder: str, revision: str) -> str | None:

@@ -14,7 +14,6 @@ from kernelsweep.config.load import DEFAULT_CONFIG, errors_located_in, load
 from kernelsweep.config.models import Config, fingerprint_of
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.host.file_digests import FileDigests
-from kernelsweep.host.git import current_commit
 from kernelsweep.invalidation.changed_inputs import ReadChanges
 from kernelsweep.model.stage_registry import TUNE
 from kernelsweep.plan.baselines import pair_with_baselines
@@ -28,6 +27,7 @@ from kernelsweep.plan.machine_capabilities import Cluster, Machine
 from kernelsweep.plan.matrix import Matrix, gpu_models, resources_of
 from kernelsweep.plan.python_runs import share_fork_servers
 from kernelsweep.plan.rerun_decisions import DueWork, Forced
+from kernelsweep.plan.source_commits import SourceCommits
 from kernelsweep.plan.tuning.problems import TunedCells, split_into_problems
 from kernelsweep.plan.tuning.search_state import SearchState
 from kernelsweep.plan.tuning.searches import Searches
@@ -123,9 +123,11 @@ def plan_config(
         job.after = [each.batch for each in measuring]
     jobs = {job.batch: job for job in (*measuring, *tuning)}
     share_fork_servers(run for job in jobs.values() for run in job.all_runs)
-    commit = current_commit(root) if jobs else None
+    commits = SourceCommits(root, paths)
     for job in jobs.values():
-        job.not_before_ns, job.commit, job.is_remote = index.latest_ns, commit, machine.is_cluster
+        job.not_before_ns, job.is_remote = index.latest_ns, machine.is_cluster
+        builds = [*job.builds, *filter(None, (run.build for run in job.all_runs))]
+        job.commit = commits.of(work.files for works in (job.all_runs, builds) for work in works)
         _add_settings(job, config)
     reasons = due_to_search.reasons | due_work.reasons
     return Sweep(request, config, cells, jobs, reasons, index, digests, work.revisions.folders_in_use, states)
