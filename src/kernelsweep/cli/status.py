@@ -27,6 +27,7 @@ from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.present.progress import format_count, progress_line
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.results.cell_results import CellResults, join_results, log_path, write_logs
+from kernelsweep.results.failure_scripts import Selections
 from kernelsweep.results.latest_results import Results
 from kernelsweep.runner.hooks import unrestored_hosts
 from kernelsweep.store import layout
@@ -55,8 +56,8 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     sweep = plan_sweep(root, last_request(root, config_files))
     require_a_match(sweep.cells, selection, sweep.searches)
     entries, outdated, _ = read_plan(sweep.manifest)
-    joined = zip(sweep.cells, join_results(entries, Results(root, sweep.stored, outdated=outdated)), strict=True)
-    cells = {plan: cell for plan, cell in joined if plan.cell.is_in(selection)}
+    joined = join_results(entries, Results(root, sweep.stored, outdated=outdated))
+    cells = {plan: cell for plan, cell in zip(sweep.cells, joined, strict=True) if plan.cell.is_in(selection)}
     due, jobs = due_cells(sweep, [*cells], root), read_progress(root) if is_running(root) else []
     statuses = [*_statuses(cells, due)]
     reads = reads_by_kernel(sweep, [*cells], root)
@@ -72,7 +73,7 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
         [title + ", for a cluster" * sweep.request.on_a_cluster, *_count_table(statuses)],
         ["Still to run:" if jobs else "A run would do:", *to_do] if to_do else ["Nothing is due."],
         [*_skipped_lines(statuses)],
-        [*_failure_lines(cells, root)],
+        [*_failure_lines(cells, root, Selections(joined, config_files))],
         ["Files in the keys, besides datasets:", *_file_lines(files_by_kernel([*cells], root), all_files)],
         ["Other files that were read:", *_file_lines(seen, all_files)] if seen else [],
     ]
@@ -205,8 +206,8 @@ def _skipped_lines(stages: Sequence[_StageStatus]) -> Iterator[str]:
     yield from (f"  {format_count(len(plans), 'cell')}: {reason}" for reason, plans in by_reason.items())
 
 
-def _failure_lines(cells: _Cells, root: Path) -> Iterator[str]:
-    """Lists each failure with its log, once for all the cells that share a build or check."""
+def _failure_lines(cells: _Cells, root: Path, selections: Selections) -> Iterator[str]:
+    """Lists each failure with its log and `reproduce` command, once for the cells that share a build or check."""
     faults = defaultdict(list)
     for plan, cell in cells.items():
         if fault := cell.first_stage_with(FAULTS):
@@ -216,6 +217,7 @@ def _failure_lines(cells: _Cells, root: Path) -> Iterator[str]:
     yield from [f"Went wrong ({len(faults)}):"] if faults else []
     for (status, reason, log), plans in faults.items():
         yield f"  {status}: {_describe_cells(plans)}\n    {reason}\n    {log}"
+        yield f"    {selections.command(cells[plans[0]])}"
 
 
 def _file_lines(by_kernel: Mapping[str, list[str]], all_files: bool) -> Iterator[str]:

@@ -5,15 +5,13 @@ The summary is made by joining it with the stored results' Parquet parts.
 
 import json
 import os
-import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from kernelsweep import __version__
+from kernelsweep.host.shell_lines import shell_line
 from kernelsweep.model.axis_values import WrittenFloat
-from kernelsweep.model.path_placeholders import ROOT, show_marks
 from kernelsweep.plan.baselines import BaselinePair
 from kernelsweep.plan.cell_plans import CellPlan
 from kernelsweep.plan.tuning.problems import Problem
@@ -108,16 +106,7 @@ def _kind(plan: CellPlan) -> dict[str, Any]:
 def _commands(plan: CellPlan) -> list[tuple[str, str]]:
     """The cell's commands as shell lines, each with its stage."""
     builds = [build for build in (plan.generator, plan.build) if build]
-    built = [("build", _shell_line(each.env, words, each.private_cwd)) for each in builds for words in each.commands]
+    built = [("build", shell_line(each.env, words, each.private_cwd)) for each in builds for words in each.commands]
     return built + [
-        (stage, _shell_line(run.env, (*run.prefix, *run.command), run.cwd)) for stage, run in plan.runs.items()
+        (stage, shell_line(run.env, (*run.prefix, *run.command), run.cwd)) for stage, run in plan.runs.items()
     ]
-
-
-def _shell_line(env: Mapping[str, str], words: Iterable[str], cwd: str | None) -> str:
-    def quoted(word: str) -> str:
-        shown = show_marks(word)
-        return shown if re.fullmatch(r"[\w@%+=:,./{}-]+", shown) else shlex.quote(shown)
-
-    move = [] if cwd in (None, ROOT) else ["cd", quoted(cwd or ""), "&&"]
-    return " ".join([*move, *(f"{name}={quoted(value)}" for name, value in env.items()), *map(quoted, words)])

@@ -129,13 +129,14 @@ def _build_result(entry: dict[str, Any], results: Results) -> Result | None:
         return from_elsewhere or results.newest.get(key)
 
     if entry["generator"] and (generated := stored(entry["generator"])) and generated.status != "ok":
-        return Result(generated.status, f"generating the dataset: {generated.reason}", generated.key, log=generated.log)
+        reason = f"generating the dataset: {generated.reason}"
+        return Result(generated.status, reason, generated.key, log=generated.log, script=generated.script)
     if entry["build"] is None:
         return None
-    reason = entry["unavailable"].get("build") or results.notices.get(entry["build"])
+    why_not = entry["unavailable"].get("build") or results.notices.get(entry["build"])
     # A search builds only what it can time.
     no_timing = entry["unavailable"].get("timing") if entry["trial"] else None
-    return stored(entry["build"]) or Result("skipped", reason or no_timing or "not built")
+    return stored(entry["build"]) or Result("skipped", why_not or no_timing or "not built")
 
 
 def log_end(result: Result) -> str | None:
@@ -158,4 +159,6 @@ def write_logs(root: Path, cells: Iterable[CellResults]) -> None:
         if result.key and result.status != "ok"
     }
     for path, result in logs.items():
-        write_atomically(root / path, f"{result.status}: {result.reason}\n{result.log or ''}".encode())
+        script = f"--- to run it again\n{result.script}" if result.script else ""
+        parts = f"{result.status}: {result.reason}", (result.log or "").rstrip("\n"), script
+        write_atomically(root / path, "".join(f"{part}\n" for part in parts if part).encode())

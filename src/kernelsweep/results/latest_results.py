@@ -35,6 +35,8 @@ class Result:
     key: str = ""
     created_ns: int = 0
     log: str | None = None
+    # The shell commands that repeat it, if it went wrong.
+    script: str | None = None
     # Where its detailed rows are in its batch's part.
     first_row: int = 0
     rows: int = 0

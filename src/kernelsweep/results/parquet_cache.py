@@ -12,11 +12,11 @@ from kernelsweep.results.record_metrics import Reduced, Row, reducer_of
 from kernelsweep.results.table_columns import DETAIL_COLUMNS
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
-from kernelsweep.store.records import RawFile
+from kernelsweep.store.records import SCRIPT, RawFile
 
 # In the order of a Result's fields. The last four are JSON.
 RECORD_COLUMNS = {
-    **{"status": TEXT, "reason": TEXT, "key": TEXT, "created_ns": INTEGER, "log": TEXT},
+    **{"status": TEXT, "reason": TEXT, "key": TEXT, "created_ns": INTEGER, "log": TEXT, "script": TEXT},
     **{"first_row": INTEGER, "rows": INTEGER, "metrics": TEXT, "blocks": TEXT, "secondary": TEXT, "provenance": TEXT},
 }
 _WITH_CHECKSUMS = {"write_page_checksum": True}
@@ -76,6 +76,7 @@ def reduced_records(raw: RawFile, batch: str) -> Iterator[tuple[Row, Reduced]]:
             "status": record.status,
             "reason": without_surrogates(record.reason),
             "log": None if is_ok else without_surrogates(record.log),
+            "script": None if is_ok else record.evidence.get(SCRIPT),
         }
         row |= {"metrics": json.dumps(reduced.metrics), "blocks": json.dumps(record.blocks)}
         row |= {"secondary": json.dumps(record.secondary)}

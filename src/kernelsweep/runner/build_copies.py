@@ -15,7 +15,6 @@ from kernelsweep.host.file_digests import digest_file, digest_value
 from kernelsweep.host.paths import is_inside, normalize_path
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.observer import CACHE_FOLDERS, Access, signature_of
-from kernelsweep.model.builds_and_runs import Build
 from kernelsweep.readers.includes_and_imports import CODE
 from kernelsweep.runner.file_reads.paths_in_project import ProjectBounds, is_environment
 from kernelsweep.runner.file_reads.process_reads import EDITED, is_in_any, written_paths
@@ -41,17 +40,16 @@ _KINDS = dict.fromkeys((observer.READ, observer.LOADED, observer.UPDATED), obser
 _KINDS |= {observer.FOUND: observer.FOUND, observer.EXECUTED: observer.EXECUTED}
 
 
-def copy_sources(build: Build, folder: BuildFolder, cwd: str) -> Path:
-    """Copies the build's files into its folder, and returns the copy of `cwd`."""
-    for original in build.files.digests:
-        copy = folder.copy_of(build.in_project(original))
+def copy_sources(files: Iterable[str], tree: str | None, folder: BuildFolder, cwd: str) -> None:
+    """Copies a build's files into its folder, and makes the copy of `cwd`. `tree` is the build's `tree`."""
+    for original in files:
+        copy = folder.copy_of(original.removeprefix(tree or ""))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, copy)
         # What was built by hand, under unknown flags, must look out of date.
         if is_build_product(copy):
             os.utime(copy, (1, 1))
     folder.copy_of(cwd).mkdir(parents=True, exist_ok=True)
-    return folder.copy_of(cwd)
 
 
 def prepare_to_run(folder: BuildFolder, files: Iterable[str], root: Path, cwd: str) -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import count
@@ -16,7 +16,7 @@ from kernelsweep.backends.instrument import SCRATCH, HostCache
 from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.harness import INCLUDE_FOLDER
 from kernelsweep.host.disk import disk_full_reason
-from kernelsweep.host.failure_reasons import CHANGED_DURING_THE_SWEEP, Outcome
+from kernelsweep.host.failure_reasons import CHANGED_DURING_THE_SWEEP, MachineFault, Outcome
 from kernelsweep.host.file_digests import FileDigests, digest_value
 from kernelsweep.invalidation.changed_inputs import digest_if_exists
 from kernelsweep.invalidation.compare_tool_and_driver_versions import joint_versions
@@ -34,7 +34,10 @@ from kernelsweep.store.index import RecordHeader, record_headers
 from kernelsweep.store.jobs import Job, write_notice
 from kernelsweep.store.journal import Journal
 from kernelsweep.store.progress import ProgressWriter
-from kernelsweep.store.records import RawFile, Record
+from kernelsweep.store.records import SCRIPT, RawFile, Record
+
+# Makes the shell script that repeats what a record is of.
+ScriptMaker = Callable[[Record], str]
 
 
 class ProgramCache:
@@ -100,6 +103,10 @@ class Workspace:
         self.reads = ObservedReads(root, job, temporary, self._digests)
         self.host_cache = HostCache(root)
         self.fork_servers = ForkServers(temporary, self.environment, job.shared_servers)
+        self._open_records()
+
+    def _open_records(self) -> None:
+        root, job = self.root, self.job
         self.journal = Journal(root / layout.raw_file(job.batch))
         self._progress, self._blocks = ProgressWriter(root, job.batch), 0
         self._created_ns = max([job.not_before_ns, *(record.created_ns for record in self.journal.earlier)])
@@ -161,25 +168,27 @@ class Workspace:
         advice = "Run again. If a command writes it, write to {scratch} instead, or give the build `cwd: .`"
         self.skip(key, f"{os.path.relpath(path, self.root)} {CHANGED_DURING_THE_SWEEP}. {advice}")
 
-    def store_run(self, run: Run, outcome: Outcome, is_final: bool = True) -> None:
+    def store_run(
+        self, run: Run, outcome: Outcome, make_script: ScriptMaker | None = None, is_final: bool = True
+    ) -> None:
         record = Record(run.key, outcome.status, outcome.reason, evidence=outcome.evidence, log=outcome.log)
-        self.store_measurement(record, [run])
+        self.store_measurement(record, [run], make_script)
         if is_final:
             self._progress.count(run.key, outcome.status)
 
-    def store_build(self, record: Record, build: Build) -> bool:
+    def store_build(self, record: Record, build: Build, make_script: ScriptMaker) -> bool:
         """Stores a build's record unless its files were edited meanwhile, and returns whether it did."""
         if is_valid := self._add_reads(record, [build]):
             self._date(record)
-            self._store(record)
+            self._store(record, make_script)
             self._progress.count(record.key, record.status)
         return is_valid
 
-    def store_measurement(self, record: Record, runs: list[Run]) -> None:
+    def store_measurement(self, record: Record, runs: list[Run], make_script: ScriptMaker | None = None) -> None:
         if record.status == "skipped":
             self.skip(record.key, record.reason or "")
         elif self.complete(record, runs):
-            self._store(record)
+            self._store(record, make_script)
 
     def complete(self, record: Record, runs: list[Run]) -> bool:
         """Adds to a measurement's record what it depends on, and returns whether it may be stored."""
@@ -222,7 +231,11 @@ class Workspace:
         self._created_ns = record.created_ns = max(time.time_ns(), self._created_ns + 1)
         record.origin |= self._origin
 
-    def _store(self, record: Record) -> None:
+    def _store(self, record: Record, make_script: ScriptMaker | None) -> None:
+        if make_script and record.status != "ok":
+            # The record matters more than its script.
+            with suppress(MachineFault, OSError):
+                record.evidence = record.evidence | {SCRIPT: make_script(record)}
         self.journal.append(record)
         print(f"{record.key} {record.status} {record.reason or ''}\n{record.log or ''}".rstrip(), flush=True)
 

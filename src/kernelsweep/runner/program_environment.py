@@ -5,7 +5,7 @@ In particular, a git revision's program must not run the work tree's code in pla
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -21,19 +21,37 @@ from kernelsweep.runner.fork_servers import ServerSettings
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.store.builds import BuildFolder
 
+PACKAGE_FOLDER = INCLUDE_FOLDER.parents[1]
+
 
 def enter(workspace: Workspace, run: Run, paths: dict[str, str]) -> tuple[str, str]:
-    """Prepares the working folder. Returns it, and the folder that stands for the project."""
-    cwd = os.path.normpath(fill_marks(run.cwd, paths))
+    """Prepares the working folder and the harness. Returns that folder, and the one that stands for the project."""
     _prepare_project(run.files)
-    if not run.build or not _runs_in_a_copy(workspace, run.build):
+    if link := harness_link(run, paths):
+        link.parent.mkdir()
+        link.symlink_to(PACKAGE_FOLDER)
+    if not run.build or not runs_in_a_copy(workspace, run.build):
+        return working_folders(workspace, run, paths, copy=None)
+    _prepare_copy(workspace, run.build, run.files, folder_to_copy(workspace, run, paths))
+    reject_work_tree_binaries(run, folder := workspace.folder(run.build))
+    return working_folders(workspace, run, paths, folder)
+
+
+def working_folders(workspace: Workspace, run: Run, paths: dict[str, str], copy: BuildFolder | None) -> tuple[str, str]:
+    """The working folder and the one that stands for the project, for a run in the project or in a build's copy."""
+    cwd = os.path.normpath(fill_marks(run.cwd, paths))
+    if not copy:
         return cwd, str(workspace.root)
-    folder = workspace.folder(run.build)
-    is_elsewhere = any(mark in run.cwd for mark in (SCRATCH, OUT, CACHE))
-    _prepare_copy(workspace, run.build, run.files, str(workspace.root) if is_elsewhere else cwd)
-    if run.build.tree is not None:
-        _reject_work_tree_binaries(run, folder)
-    return cwd if is_elsewhere else str(folder.copy_of(cwd)), str(folder.copy_of(workspace.root))
+    return cwd if _runs_elsewhere(run) else str(copy.copy_of(cwd)), str(copy.copy_of(workspace.root))
+
+
+def folder_to_copy(workspace: Workspace, run: Run, paths: dict[str, str]) -> str:
+    """The folder of the project that must be in the copy which the program runs in."""
+    return str(workspace.root) if _runs_elsewhere(run) else os.path.normpath(fill_marks(run.cwd, paths))
+
+
+def _runs_elsewhere(run: Run) -> bool:
+    return any(mark in run.cwd for mark in (SCRATCH, OUT, CACHE))
 
 
 def accesses_in_project(workspace: Workspace, run: Run, accesses: set[Access], has_ended: bool) -> Collection[Access]:
@@ -50,14 +68,16 @@ def accesses_in_project(workspace: Workspace, run: Run, accesses: set[Access], h
     return mapped
 
 
-def environment(workspace: Workspace, run: Run, cwd: str, paths: dict[str, str]) -> dict[str, str]:
-    env = {**workspace.environment, "PWD": cwd} | {name: fill_marks(value, paths) for name, value in run.env.items()}
-    if uuids := workspace.gpu_uuids(run):
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
+def environment(
+    workspace: Workspace, run: Run, paths: dict[str, str], inherited: Mapping[str, str], gpu_uuids: Sequence[str]
+) -> dict[str, str]:
+    env = {**inherited} | {name: fill_marks(value, paths) for name, value in run.env.items()}
+    if gpu_uuids:
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu_uuids)
     if run.build and run.build.tree is not None:
         env |= _revision_python_path(run, run.build, workspace.folder(run.build), env)
-    if PYTHON_SOURCES[0] in run.files.digests:
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), _harness_path(paths[SCRATCH]))))
+    if link := harness_link(run, paths):
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(link.parent))))
         env[DEVICE_VARIABLE] = "cuda" if run.gpu else "cpu"
     return env
 
@@ -71,12 +91,16 @@ def server_settings(workspace: Workspace, run: Run, cwd: str, paths: dict[str, s
     return settings._replace(env=tuple(env.items()), cwd=settings.cwd if SCRATCH in run.cwd else cwd)
 
 
-def _reject_work_tree_binaries(run: Run, folder: BuildFolder) -> None:
+def reject_work_tree_binaries(run: Run, folder: BuildFolder) -> None:
     """Raises if a revision's run would start a binary from the work tree.
 
     That happens where the run does not name {out}, and the revision's build did not make the binary.
     """
-    if OUT in "".join([*run.prefix, *run.command, *run.env.values(), run.cwd]):
+    if (
+        not run.build
+        or run.build.tree is None
+        or OUT in "".join([*run.prefix, *run.command, *run.env.values(), run.cwd])
+    ):
         return
     for path in run.files.digests:
         if not is_python(path) and is_build_product(Path(path)) and is_from_project(path, folder):
@@ -110,7 +134,7 @@ def _import_roots(build: Build) -> list[Path]:
     return sorted({top.parent for top in tops} - hiding)
 
 
-def _runs_in_a_copy(workspace: Workspace, build: Build) -> bool:
+def runs_in_a_copy(workspace: Workspace, build: Build) -> bool:
     stamp = workspace.stamp_of(build)
     return build.runs_in_its_copy or bool(stamp and stamp.runs_in_copy)
 
@@ -120,12 +144,12 @@ def _has_a_copy(workspace: Workspace, build: Build) -> bool:
     return workspace.folder(build).copy_of("/").exists()
 
 
-def _harness_path(scratch: str) -> str:
-    """A folder for PYTHONPATH with the harness that the key covers, and none of the packages installed beside it."""
-    folder = Path(scratch).with_name("modules")
-    folder.mkdir()
-    (folder / "kernelsweep").symlink_to(INCLUDE_FOLDER.parents[1])
-    return str(folder)
+def harness_link(run: Run, paths: dict[str, str]) -> Path | None:
+    """Where to link PACKAGE_FOLDER for a run that imports the harness.
+
+    Its folder goes on PYTHONPATH, and has none of the packages that are installed beside kernelsweep.
+    """
+    return Path(paths[SCRATCH]).with_name("modules") / "kernelsweep" if PYTHON_SOURCES[0] in run.files.digests else None
 
 
 @cache

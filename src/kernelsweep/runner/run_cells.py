@@ -8,6 +8,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, filterfalse, repeat
 
 from kernelsweep.backends.instrument import Instrument, InstrumentFactory
@@ -15,6 +16,7 @@ from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.model.builds_and_runs import Run, group_by_process
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.process_outcomes import Attempt
+from kernelsweep.runner.reproduce_scripts import run_script
 from kernelsweep.runner.run_program import PartialResultsCallback, launch
 from kernelsweep.runner.waves import Waves, can_take_turns
 from kernelsweep.store.jobs import CELLS_PER_PROCESS
@@ -52,11 +54,11 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
     for key in workspace.settled:
         workspace.count_as_done(key)
     runs = [run for run in workspace.job.runs if run.key not in workspace.settled and workspace.may_run(run)]
-    early_results = EarlyResults(workspace)
+    early_results = EarlyResults(workspace, make_instrument)
     groups = group_by_process(runs)
     small = [*filter(_suits_a_wave, groups)]
     for run, outcome in chain.from_iterable(execute_in_order(workspace, small, Waves(workspace, make_instrument))):
-        workspace.store_run(run, outcome)
+        store_outcome(workspace, run, outcome, make_instrument)
     for group in filterfalse(_suits_a_wave, groups):
         first = group[0]
         # Forbidden output may come at the very end, and after a kill an early `ok` could not be withdrawn.
@@ -73,11 +75,16 @@ def measure_and_store(workspace: Workspace, make_instrument: InstrumentFactory) 
                 size = min(max(_INITIAL_CELLS, fitting), CELLS_PER_PROCESS)
 
 
+def store_outcome(workspace: Workspace, run: Run, outcome: Outcome, make_instrument: InstrumentFactory) -> None:
+    """Stores a cell's outcome, with the script that repeats it if it went wrong."""
+    workspace.store_run(run, outcome, partial(run_script, workspace, run, make_instrument))
+
+
 class EarlyResults:
     """Stores a batch's checks as the program reports them, so that a kill does not lose a whole process's results."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, make_instrument: InstrumentFactory) -> None:
+        self._workspace, self._make_instrument = workspace, make_instrument
         self._stored: dict[Run, tuple[str, str | None]] = {}
 
     def update(self, outcomes: Mapping[Run, Outcome]) -> None:
@@ -87,7 +94,7 @@ class EarlyResults:
             del self._stored[run]
         for run, outcome in outcomes.items():
             if self._stored.get(run) != (outcome.status, outcome.reason):
-                self._workspace.store_run(run, outcome)
+                store_outcome(self._workspace, run, outcome, self._make_instrument)
                 self._stored[run] = outcome.status, outcome.reason
 
     def finish(self, outcomes: Mapping[Run, Outcome]) -> None:

@@ -8,12 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from kernelsweep.backends.instrument import Instrument, InstrumentFactory, cell_id
+from kernelsweep.backends.instrument import SCRATCH, Instrument, InstrumentFactory, cell_id
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault, Outcome, describe
 from kernelsweep.host.forked_process import ForkedProcess
 from kernelsweep.host.process import Finished, run_process
+from kernelsweep.host.shell_lines import shell_line
 from kernelsweep.invalidation.find_tool_and_driver_versions import HARNESS
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Run
@@ -78,11 +79,10 @@ class Launch:
         self.instrument = instrument = self._make_instrument(runs, self._folder)
         self.shows_progress = _BatchProgress(runs, instrument.repeats_the_program) if len(runs) > 1 else None
         self._cache = workspace.cache_of(first)
-        paths = self._paths()
+        paths = paths_of_process(workspace, first, self._folder, self._cache.folder if self._cache else None)
         if first.params is not None:
-            Path(paths[path_placeholders.CELLS]).write_bytes(
-                b"".join(_request(workspace, run, len(runs)) for run in runs)
-            )
+            lines = "".join(f"{request_line(workspace, run, len(runs))}\n" for run in runs)
+            Path(paths[path_placeholders.CELLS]).write_bytes(os.fsencode(lines))
         if instrument.fault_key and (fault := workspace.host_cache.lookup("fault", instrument.fault_key)):
             raise MachineFault(fault)
         self._cwd, paths[path_placeholders.ROOT] = program_environment.enter(workspace, first, paths)
@@ -95,7 +95,8 @@ class Launch:
             self._words = fill_paths((*first.prefix, *counter, *launcher, *first.command), paths)
         except UnsafeShellValue as problem:
             raise UnusableOutput(str(problem)) from None
-        self._env = program_environment.environment(workspace, first, self._cwd, paths) | instrument.env()
+        inherited, uuids = workspace.environment | {"PWD": self._cwd}, workspace.gpu_uuids(first)
+        self._env = program_environment.environment(workspace, first, paths, inherited, uuids) | instrument.env()
         self._watch, self._server = None, None
         if first.is_observed and not launcher:
             log = self._folder / "reads.log" if self._is_in_a_wave else None
@@ -105,12 +106,6 @@ class Launch:
             settings = program_environment.server_settings(workspace, first, self._cwd, paths)
             is_observed = bool(self._watch and self._watch.is_preloaded_in(self._env))
             self._server = workspace.fork_servers.server_for(settings, is_observed)
-
-    def _paths(self) -> dict[str, str]:
-        paths = self._workspace.paths(self._runs[0].build, self._runs[0].data)
-        paths[path_placeholders.SCRATCH] = str(self.instrument.scratch)
-        paths[path_placeholders.CELLS] = str(self._folder / "cells.jsonl")
-        return paths | ({path_placeholders.CACHE: str(self._cache.folder)} if self._cache else {})
 
     def run(self, on_partial_results: PartialResultsCallback | None) -> Finished:
         def report_so_far(so_far: Finished) -> None:
@@ -166,7 +161,8 @@ class Launch:
         for outcome in attempt.outcomes.values():
             outcome.evidence |= {"command": shown, **readings}
             if outcome.status != "ok":
-                outcome.log = describe(shlex.join(self._words), finished) + self.instrument.log()
+                line = shell_line(first.env, (*first.prefix, *first.command), first.cwd)
+                outcome.log = describe(line, finished) + self.instrument.log()
         return attempt
 
 
@@ -211,7 +207,14 @@ class _BatchProgress:
         return bool(reported)
 
 
-def _request(workspace: Workspace, run: Run, cells: int) -> bytes:
+def paths_of_process(workspace: Workspace, run: Run, folder: Path, cache: Path | None) -> dict[str, str]:
+    """The path that each mark stands for, in a process that has this temporary folder."""
+    own = {path_placeholders.SCRATCH: folder / SCRATCH, path_placeholders.CELLS: folder / "cells.jsonl"}
+    own |= {path_placeholders.CACHE: cache} if cache else {}
+    return workspace.paths(run.build, run.data) | {mark: str(path) for mark, path in own.items()}
+
+
+def request_line(workspace: Workspace, run: Run, cells: int) -> str:
     """One cell's line in the file that a batch program gets as {cells}. The process has `cells` of them."""
     path = workspace.paths(None, run.data).get(path_placeholders.DATASET)
     request: dict[str, object] = {"id": cell_id(run), "stage": run.stage, "path": path, "params": run.params}
@@ -222,4 +225,4 @@ def _request(workspace: Workspace, run: Run, cells: int) -> bytes:
         request["calls"] = (
             _MOST_CALLS if run.is_close else min(_MOST_CALLS, max(_FEWEST_CALLS, _CALLS_PER_PROCESS // cells))
         )
-    return os.fsencode(json.dumps(request, ensure_ascii=False) + "\n")
+    return json.dumps(request, ensure_ascii=False)

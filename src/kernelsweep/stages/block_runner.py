@@ -17,7 +17,8 @@ from kernelsweep.model.builds_and_runs import ONLY_THE_LAST_CALL, Checks, Run, g
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.runner.fork_servers import can_fork_together
 from kernelsweep.runner.job_workspace import Workspace
-from kernelsweep.runner.run_cells import execute_in_order
+from kernelsweep.runner.reproduce_scripts import REQUESTED
+from kernelsweep.runner.run_cells import execute_in_order, store_outcome
 from kernelsweep.runner.waves import Waves, can_take_turns
 from kernelsweep.stages.identical_arms import are_identical
 from kernelsweep.stages.timers import make_timer
@@ -203,7 +204,9 @@ class BlockRunner:
             # An equal arm's success must not replace this record.
             for arm in arms:
                 arm.stopped = arm.has_failed = True
-            self._workspace.store_run(slot.arm.run, outcome)
+            requested = {REQUESTED: {"checks": process.checks, "is_close": process.is_close}}
+            outcome = replace(outcome, evidence=outcome.evidence | requested)
+            store_outcome(self._workspace, slot.arm.run, outcome, self._waves.make_instrument)
         elif process.block != WARM_UP:
             in_batch = {} if slot.arm.run.params is None else {"batch_position": place}
             slot.measured = {"block": process.block, "position": process.position, **in_batch, **outcome.evidence}
@@ -220,7 +223,7 @@ class BlockRunner:
                 continue
             if arm.compared or len(arm.processes) >= arm.run.options["repeats"]:
                 evidence = {"seed": self._seed, "processes": arm.processes}
-                self._workspace.store_run(arm.run, Outcome("ok", evidence=evidence))
+                store_outcome(self._workspace, arm.run, Outcome("ok", evidence=evidence), self._waves.make_instrument)
                 arm.stopped = True
             elif not arm.wanted:
                 arm.stopped = True

@@ -2,28 +2,37 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from kernelsweep.backends.instrument import SCRATCH
-from kernelsweep.backends.nvidia.nvcc import SHELL_EXPANDED, read_resources, with_verbose_ptxas
+from kernelsweep.backends.nvidia.nvcc import read_resources
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.host.failure_reasons import describe, first_match, judge
 from kernelsweep.host.file_digests import digest_value
 from kernelsweep.host.process import Finished, run_process
+from kernelsweep.host.shell_lines import shell_line
 from kernelsweep.invalidation import observer
 from kernelsweep.invalidation.find_tool_and_driver_versions import versions_of
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Build, Patterns
 from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.runner.build_copies import CopyAccesses, ProjectCopy, copy_sources
+from kernelsweep.runner.build_environment import (
+    IN_PROJECT_COPY,
+    ShellSafeCopy,
+    build_environment,
+    folder_in_project,
+    needs_shell_safe_copy,
+    paths_in_copy,
+    redirected_to_copy,
+)
 from kernelsweep.runner.file_reads.job_reads import ReadRecorder
 from kernelsweep.runner.job_workspace import Workspace
+from kernelsweep.runner.reproduce_scripts import build_script
 from kernelsweep.store import layout
-from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.locks import exclusively
 from kernelsweep.store.records import UNMATCHED, UNSUPPORTED_BY, RawFile, Record, encode
 
@@ -106,7 +115,9 @@ class _Attempt:
             guard = observer.refusing_writes(bounds.top, except_in=bounds.results) if refuses_writes else {}
             self._copy = ProjectCopy(self._folder, bounds, build.files.digests) if in_a_copy else None
             with self._working_folder(temporary) as (cwd, paths):
-                self.record = _run_commands(self._redirected_to_copy(), cwd, paths, self._watch, guard)
+                redirected = redirected_to_copy(build, workspace.root) if in_a_copy else build
+                self.record = _run_commands(redirected, cwd, paths, self._watch, guard)
+            self.record.evidence[IN_PROJECT_COPY] = in_a_copy or refuses_writes
             self._accesses = self._watch.accesses()
             self.no_room = workspace.disk_full_reason()
         self.refused = [access.path for access in self._accesses if access.kind == observer.REFUSED]
@@ -124,32 +135,29 @@ class _Attempt:
         original_signature = copy.original_signature if copy else lambda *_: None
         workspace.reads.note([build], self._watch, [*self._copied.in_project(original_signature)])
         has_products = copy.keep_only_products() if copy else False
-        if workspace.store_build(self.record, build) and self.record.status == "ok":
+        is_stored = workspace.store_build(self.record, build, partial(build_script, workspace, build))
+        if is_stored and self.record.status == "ok":
             runs_in_copy = has_products and build.private_cwd is None
             self._folder.mark_built(self.record.tools, build.makes_out, self.record.reads, runs_in_copy)
         return None
 
-    def _working_folder(self, temporary: Path) -> AbstractContextManager[tuple[Path, dict[str, str]]]:
+    @contextmanager
+    def _working_folder(self, temporary: Path) -> Iterator[tuple[Path, dict[str, str]]]:
         """The folder that the commands run in, and the paths that they get."""
         build, folder, root = self._build, self._folder, self._workspace.root
         paths = self._workspace.paths(build, build.data) | {path_placeholders.SCRATCH: str(temporary / SCRATCH)}
-        cwd = os.path.normpath(path_placeholders.fill_marks(build.private_cwd or path_placeholders.ROOT, paths))
-        if _needs_shell_safe_copy(build, paths):
-            return _shell_safe_copy(build, folder, paths, cwd, temporary)
-        if build.private_cwd is None and not self._copy:
-            return nullcontext((root, paths))
-        folder.copy_of(root).mkdir(parents=True, exist_ok=True)
-        copied_cwd = folder.copy_of(cwd) if self._copy else copy_sources(build, folder, cwd)
-        return nullcontext((copied_cwd, paths | {path_placeholders.ROOT: str(folder.copy_of(root))}))
-
-    def _redirected_to_copy(self) -> Build:
-        """The build, with literal paths into the project redirected to the project's copy, if there is one."""
-
-        def marked(text: str) -> str:
-            return text.replace(f"{self._workspace.root}/", f"{path_placeholders.ROOT}/") if self._copy else text
-
-        commands = tuple(tuple(map(marked, command)) for command in self._build.commands)
-        return replace(self._build, commands=commands, env={name: marked(v) for name, v in self._build.env.items()})
+        cwd = folder_in_project(build, paths)
+        if needs_shell_safe_copy(build, paths):
+            (safe := ShellSafeCopy(build, paths, temporary)).make()
+            yield safe.cwd.resolve(), safe.paths
+            safe.move_to(folder)
+        elif build.private_cwd is None and not self._copy:
+            yield root, paths
+        else:
+            folder.copy_of(root).mkdir(parents=True, exist_ok=True)
+            if not self._copy:
+                copy_sources(build.files.digests, build.tree, folder, cwd)
+            yield folder.copy_of(cwd), paths_in_copy(folder, paths)
 
     def _remove_shared_caches(self) -> None:
         """Removes the CMake caches that this build made outside its copy.
@@ -165,10 +173,7 @@ class _Attempt:
 
 
 def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRecorder, guard: dict[str, str]) -> Record:
-    own_env = {name: path_placeholders.fill_marks(value, paths) for name, value in build.env.items()}
-    # make goes by dates and not by flags, so without -B it would keep what another flag set generated.
-    env = with_verbose_ptxas({**os.environ, "PWD": str(cwd), "MAKEFLAGS": "B", **guard, **own_env})
-
+    env = build_environment(build, paths, {**os.environ, "PWD": str(cwd), **guard})
     shown = [shlex.join(map(path_placeholders.show_marks, command)) for command in build.commands]
     record = Record(build.key, "ok", timeout=build.timeout, tools=versions_of(build.tools), log="")
     record.evidence = {"commands": shown, "kernels": []}
@@ -179,7 +184,7 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
             record.status, record.reason = "failed", str(refusal)
             return record
         finished = run_process(words, timeout=build.timeout, cwd=str(cwd), env=watch.env_for(words[0], str(cwd), env))
-        record.log = f"{record.log}{describe(shlex.join(words), finished)}"
+        record.log = f"{record.log}{describe(shell_line(build.env, command, build.private_cwd), finished)}"
         record.evidence["kernels"] += read_resources(finished.stdout + finished.stderr)
         if problem := judge(finished, Patterns(), build.timeout):
             record.status, record.reason = problem.status, problem.reason
@@ -201,38 +206,3 @@ def _mark_if_unsupported(record: Record, build: Build, finished: Finished) -> No
             return
     if build.unsupported:
         record.origin = {UNMATCHED: "\n".join(build.unsupported)}
-
-
-def _needs_shell_safe_copy(build: Build, paths: dict[str, str]) -> bool:
-    uses_nvcc = any(os.path.basename(tool.name) == "nvcc" for tool in build.tools)
-    return uses_nvcc and bool(SHELL_EXPANDED.search(paths[path_placeholders.ROOT] + paths[path_placeholders.HARNESS]))
-
-
-@contextmanager
-def _shell_safe_copy(
-    build: Build, folder: BuildFolder, paths: dict[str, str], cwd: str, temporary: Path
-) -> Iterator[tuple[Path, dict[str, str]]]:
-    """Lets a build run in a temporary copy, where the project's path has no `$` or backtick.
-
-    Yields the working folder and the paths for the commands. What they make is then moved to `folder`.
-    """
-    root, staged = Path(paths[path_placeholders.ROOT]), BuildFolder(temporary, build.key)
-    copy_sources(build, staged, cwd)
-    staged.copy_of(root).mkdir(parents=True, exist_ok=True)
-    safe_root, renamed = staged.copy_of("/"), []
-    for name in root.parts[1:]:
-        renamed.append(original := safe_root / name)
-        safe_root = original.rename(original.with_name(SHELL_EXPANDED.sub("_", name)))
-    # Links will do for what nvcc does not compile.
-    links = {
-        mark: temporary / mark.strip("\0") / Path(paths[mark]).name
-        for mark in {path_placeholders.HARNESS, path_placeholders.DATASET} & {*paths}
-    }
-    for mark, link in links.items():
-        link.parent.mkdir()
-        link.symlink_to(paths[mark])
-    safe = links | {path_placeholders.ROOT: safe_root, path_placeholders.OUT: staged.out}
-    yield (safe_root / os.path.relpath(cwd, root)).resolve(), paths | {mark: str(path) for mark, path in safe.items()}
-    for original in reversed(renamed):
-        original.with_name(SHELL_EXPANDED.sub("_", original.name)).rename(original)
-    shutil.copytree(staged.path, folder.path, symlinks=True, dirs_exist_ok=True)

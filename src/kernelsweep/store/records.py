@@ -17,6 +17,8 @@ from kernelsweep.store.output_freshness import code_checksum
 FORMAT = 3
 # In a build's `origin`: the pattern of `unsupported` that its output matched, or those that a failed one's did not.
 UNSUPPORTED_BY, UNMATCHED = "unsupported_by", "unmatched"
+# In the evidence of what went wrong: the shell script that repeats it.
+SCRIPT = "script"
 
 _CHECKSUM = b'{"crc":"%08x",'
 _BODY_OFFSET = len(_CHECKSUM % 0)
