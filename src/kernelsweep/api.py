@@ -31,6 +31,8 @@ class ResultTables:
     categories = _table("categories")
     commands = _table("commands")
     best = _table("best")
+    source_lines = _table("source_lines")
+    machine_code = _table("machine_code")
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

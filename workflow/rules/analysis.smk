@@ -38,6 +38,8 @@ rule summary:
         "results/categories.parquet",
         "results/commands.parquet",
         "results/best.parquet",
+        "results/source_lines.parquet",
+        "results/machine_code.parquet",
     log:
         "results/logs/summary.log",
     conda:

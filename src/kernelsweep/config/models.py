@@ -140,6 +140,8 @@ class Profile(RunSettings):
 
     metrics: OneOrMore[Metrics] = [*ncu_metrics.DEFAULTS]
     roofline: bool | None = None
+    why: bool | None = None
+    sample: bool = True
     set: Text | None = None
     sections: OneOrMore[Text] = []
     launch_skip: int = Field(default=0, ge=0)

@@ -6,6 +6,7 @@ They are listed here because a config may refer to them before anything is measu
 from collections.abc import Container, Sequence
 from typing import Literal
 
+from kernelsweep.backends.nvidia.ncu.main_kernel import MAIN_KERNEL_NUMBERS
 from kernelsweep.backends.nvidia.ncu.metric_names import PRECISIONS
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.model.measure_registry import MEASURES, SECONDARY, TIME, Measure
@@ -79,7 +80,11 @@ SUMMARY: dict[str, Kind] = {
     **_all("real", *(f"ncu_flops_{kind}" for kind in (*PRECISIONS, "tensor"))),
     **_all("real", *(f"ncu_peak_{kind}_flops_per_s" for kind in ("fp32", "fp64", "tensor"))),
     **_all("real", "ncu_dram_bytes_per_s", "ncu_peak_dram_bytes_per_s"),
-    **_all("text", "ncu_advice", "ncu_report"),
+    "ncu_main_kernel": "text",
+    **_all("real", *MAIN_KERNEL_NUMBERS),
+    **_all("text", "ncu_occupancy_limiter", "ncu_main_stall", "ncu_main_stall_line"),
+    **{"ncu_main_stall_pct": "real", "ncu_sampled": "flag", "ncu_sample_coverage_pct": "real"},
+    **_all("text", "machine_code", "ncu_advice", "ncu_report"),
     **_all("whole", *RESOURCES),
     **_all("text", "gpu_name", "gpu_uuid", "driver", "host", "cpu", "ncu_version", "cupti_version", "tools", "commit"),
     "kernelsweep_version": "text",

@@ -169,10 +169,10 @@ def _profile_options(profile: Profile, is_only_a_timer: bool, fill: Placeholders
     }
     options: dict[str, Any] = {"metrics": metrics, "cache_control": profile.cache_control}
     options |= {name: value for name, value in optional.items() if value}
-    if not profile.children:
-        options["children"] = False
-    if profile.roofline not in (None, tuple(metrics) == ncu_metrics.DEFAULTS):
-        options["roofline"] = profile.roofline
+    options |= {name: False for name in ("children", "sample") if not getattr(profile, name)}
+    for name in ("roofline", "why"):
+        if getattr(profile, name) not in (None, tuple(metrics) == ncu_metrics.DEFAULTS):
+            options[name] = getattr(profile, name)
     return options
 
 

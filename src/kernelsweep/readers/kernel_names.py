@@ -1,7 +1,42 @@
-"""Extracts the bare function name from a kernel name, which is what ncu matches a region against."""
+"""Kernel names: the bare function name, which ncu matches a region against, and one form for every tool's spelling."""
 
+import ctypes
 import re
+import zlib
 from functools import cache
+
+_UNNAMED = re.compile(r"\(anonymous namespace\)::|<unnamed>::|unnamed>::")
+_CAST = re.compile(r"\([\w: ]+\)(?=-?[0-9])")
+_LITERALS = {"true": "1", "false": "0"}
+
+
+@cache
+def demangled(symbol: str) -> str:
+    """The C++ name of a symbol, as the tracer writes it. Any other text is returned as it is."""
+    library = ctypes.CDLL("libstdc++.so.6")
+    demangle = library["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    name: bytes | None = demangle(symbol.encode(errors="replace"), None, None, None) if symbol[:2] == "_Z" else None
+    return name.decode(errors="replace") if name else symbol
+
+
+@cache
+def kernel_digest(name: str) -> str:
+    """A short digest of a kernel's full name, as the tracer writes it."""
+    return f"{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+@cache
+def template_arguments(name: str) -> str:
+    """A kernel's template arguments, spelled the same whether ncu or the tracer wrote its name."""
+    name = _CAST.sub("", _UNNAMED.sub("", name))
+    start, depth = name.find(f"{function_name(name)}<"), 0
+    for end in range(start, len(name)) if start >= 0 else ():
+        depth += {"<": 1, ">": -1}.get(name[end], 0)
+        if name[end] == ">" and not depth:
+            arguments = re.sub(r"\w+::|(?<=[0-9])[uUlL]+\b", "", name[name.index("<", start) + 1 : end])
+            return re.sub(r"\btrue\b|\bfalse\b|\s", lambda word: _LITERALS.get(word[0], ""), arguments)
+    return ""
 
 
 @cache

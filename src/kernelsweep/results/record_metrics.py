@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from kernelsweep.backends.nvidia.ncu.call_metrics import call_metrics, launch_rows
-from kernelsweep.backends.nvidia.nvcc import RESOURCES
 from kernelsweep.model.measure_registry import SECONDARY, Measure
 from kernelsweep.readers.batch_output import WARNING_FIELDS
 from kernelsweep.results.arrow_types import without_surrogates
@@ -19,7 +18,10 @@ Row = dict[str, Any]
 # Flags in a process's evidence that give its row a warning.
 WARNING_FLAGS = ("own_client", *WARNING_FIELDS)
 # Metrics of a profile or trace that are not columns of the summary.
-NOT_COLUMNS = ("disturbances", *WARNING_FLAGS, "advice", "categories", "side_by_side", "checked_calls")
+NOT_COLUMNS = frozenset(
+    {"disturbances", *WARNING_FLAGS, "advice", "categories", "side_by_side", "checked_calls"}
+    | {"code", "source_lines", "launched", "kernels"}
+)
 _HARNESS_KERNEL = re.compile("kernelsweep_(flush|draw)")
 
 
@@ -36,7 +38,7 @@ def reduce_build(evidence: Row) -> Reduced:
     if "shape" in evidence:
         return Reduced({"shape": evidence["shape"]}, [])
     kernels = [kernel for kernel in evidence["kernels"] if not _HARNESS_KERNEL.search(kernel["function"])]
-    return Reduced({name: max(kernel[name] for kernel in kernels) for name in RESOURCES} if kernels else {}, [])
+    return Reduced({"compiled": kernels}, [])
 
 
 def reduce_timing(evidence: Row) -> Reduced:
@@ -70,6 +72,8 @@ def reduce_timing(evidence: Row) -> Reduced:
     metrics |= {measure.columns.value: _mean_of(measure, own) for measure in SECONDARY}
     metrics |= {measure.is_the_time_flag: True for measure in SECONDARY if measure.is_the_time_flag in evidence}
     metrics["checked_calls"] = _checked_calls(own)
+    if "kernels" in own[0]:
+        metrics["kernels"] = own[0]["kernels"]
     if peaks := [process["peak_memory_bytes"] for process in own if "peak_memory_bytes" in process]:
         metrics["peak_memory_bytes"] = max(peaks)
     return Reduced(metrics | _warning_metrics([*own, *evidence.get("baseline", [])]), details)

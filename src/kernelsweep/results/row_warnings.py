@@ -26,6 +26,7 @@ _FLAG_WARNINGS = {
     "runs. Make it depend on the inputs alone",
 }
 
+_SMALLEST_COVERAGE_PCT = 90
 _MACHINE_PROPERTIES = {"gpu_name": "GPU models", "driver": "drivers", "cpu": "kinds of host"}
 
 
@@ -53,6 +54,16 @@ def comparison_warnings(versus: Row, comparison: Result | None, verdicts: Answer
         if objection := verdict_conflict(measure, verdict, answer["speedup"], *own):
             warnings.append(disagreement_warning(measure, verdict, objection, versus["label"], timer))
     return warnings
+
+
+def sample_warning(row: Row) -> str | None:
+    """The warning on a sampled profile that gives the row its time, or that missed much of the program."""
+    if not row.get("ncu_sampled"):
+        return None
+    remedy = "Select one call with `region`, or set profile.sample: false"
+    if row["ncu_sample_coverage_pct"] < _SMALLEST_COVERAGE_PCT:
+        return f"the launches vary too much for a sample, so the profile's totals may be far off. {remedy}"
+    return f"the time is estimated from a sample of the launches. {remedy}" if row.get("timer") == "ncu" else None
 
 
 def warn_of_mixed_machines(cells: Sequence[CellResults]) -> None:

@@ -8,9 +8,11 @@ from kernelsweep.config.result_columns import category_column
 from kernelsweep.model.measure_registry import MEASURES, SECONDARY, TIME, Measure
 from kernelsweep.model.stage_registry import COLUMN_STAGES, STAGES
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, log_end, log_path
+from kernelsweep.results.failure_scripts import failure_script
+from kernelsweep.results.kernel_resources import resource_columns
 from kernelsweep.results.latest_results import Provenance, Result
 from kernelsweep.results.record_metrics import NOT_COLUMNS, Row
-from kernelsweep.results.row_warnings import comparison_warnings, warning_columns
+from kernelsweep.results.row_warnings import comparison_warnings, sample_warning, warning_columns
 from kernelsweep.stats.verdict_and_stopping_rule import PairedTest, count_gated_tests
 
 
@@ -28,8 +30,7 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
     row: Row = {"case": case or None, **statuses}
     untimed = {"baseline": cell.entry["reference"], "baseline_cell": cell.entry["reference_row"]}
     row |= overall_status(cell) | _provenance(cell) | (comparisons[0] if comparisons else untimed)
-    if build := cell.stages.get("build"):
-        row |= build.metrics
+    row |= resource_columns(cell)
     timing = cell.measured("timing")
     if timing and case not in timing.metrics["times"]:
         reason = f"timing: {timing.metrics['unsupported'][case]}"
@@ -39,6 +40,7 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
             "reason": reason,
             "log": None,
             "log_end": None,
+            "reproduce": None,
         }
     if timing:
         row.setdefault("time_ns", timing.metrics["times"][case])
@@ -62,7 +64,8 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
         for versus, comparison, verdicts in pairs
         for warning in comparison_warnings(versus, comparison, verdicts, case, cell.entry["timer"])
     ]
-    return row | warning_columns(warnings + ([cell.mixed_machines] if cell.mixed_machines else []), measurements)
+    warnings += filter(None, (cell.mixed_machines, sample_warning(row)))
+    return row | warning_columns(warnings, measurements)
 
 
 def cases_of(cell: CellResults) -> list[str]:
@@ -125,6 +128,7 @@ def overall_status(cell: CellResults) -> Row:
     if problem := cell.first_stage_with(PROBLEM_STATUSES):
         stage, result = problem
         log = {"log": log_path(stage, result), "log_end": log_end(result)}
+        log["reproduce"] = failure_script(cell, stage, result)
         return {"status": result.status, "reason": f"{stage}: {result.reason}", **log}
     skipped = cell.first_stage_with(("skipped",))
     if any(result.status == "ok" for stage, result in cell.stages.items() if stage != "build"):

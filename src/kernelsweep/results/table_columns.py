@@ -35,6 +35,8 @@ ADVICE = {
     **dict.fromkeys(("kernel_name", "section", "rule", "level", "text"), TEXT),
     "estimated_speedup_pct": REAL,
 }
+SOURCE_LINES = {"kernel_name": TEXT, "file": TEXT, "line": INTEGER, "source": TEXT, "share_pct": REAL, "stall": TEXT}
+MACHINE_CODE = dict.fromkeys(("kernel_name", "digest", "listing"), TEXT)
 CATEGORIES = {"category": TEXT, **dict.fromkeys(("time_ns", "exclusive_ns", "sum_ns", "count", "bytes"), REAL)}
 # By stage, the columns of its detailed table.
 DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
@@ -52,7 +54,7 @@ DETAIL_COLUMNS: dict[str, dict[str, Any]] = {
         "disturbed": FLAG,
     },
     "profile": {"call": INTEGER, "launch": INTEGER, "kernel_name": TEXT, "grid": TEXT, "block": TEXT}
-    | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": INTEGER},
+    | {"metric": TEXT, "unit": TEXT, "value": REAL, "text": TEXT, "process": INTEGER, "weight": REAL},
     "trace": ACTIVITY_COLUMNS,
 }
 

@@ -19,6 +19,7 @@ from kernelsweep.model.activity_columns import (
     take,
 )
 from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK, KINDS, ON_HOST, WITH_BYTES
+from kernelsweep.readers.kernel_names import demangled, kernel_digest
 from kernelsweep.results.arrow_types import INTEGER, TEXT
 from kernelsweep.stats.time_spans import differs_from_previous, slowest_process_mask, union_by_call
 
@@ -47,8 +48,9 @@ _METRIC_FIELDS = ("call", "kind", "start_ns", "end_ns", "amount", "process")
 def trace_metrics(evidence: Row) -> Row:
     """The metrics of one call, with its time in the built-in categories."""
     per_instance, side_by_side = evidence["calls_per_instance"], evidence.get("processes", 1) > 1
-    stored, categoriser, parts = stored_calls(evidence), Categoriser(()), []
+    stored, categoriser, parts, kernels = stored_calls(evidence), Categoriser(()), [], set[int]()
     for block in stored.blocks:
+        kernels.update(block["name"][has_kind(block["kind"], ("kernel",))].tolist())
         category = categoriser.numbers(block["kind"], block["name"], stored.names)
         is_needed = (category != ABSENT) | has_kind(block["kind"], ("fault",))
         parts.append(take({field: block[field] for field in _METRIC_FIELDS} | {"category": category}, is_needed))
@@ -71,6 +73,7 @@ def trace_metrics(evidence: Row) -> Row:
         "calls": calls * per_instance,
         "categories": categories,
         "side_by_side": side_by_side,
+        "kernels": sorted({kernel_digest(demangled(stored.names[number])) for number in kernels}),
     }
 
 

@@ -21,6 +21,7 @@ from kernelsweep.readers.matrix_shapes import matrix_shape
 from kernelsweep.results import table_columns
 from kernelsweep.results.arrow_types import INTEGER
 from kernelsweep.results.cell_results import CellResults, join_results, write_logs
+from kernelsweep.results.code_tables import machine_code_rows, source_line_rows
 from kernelsweep.results.detail_tables import Details, command_rows
 from kernelsweep.results.latest_results import Results
 from kernelsweep.results.record_metrics import Row
@@ -29,6 +30,7 @@ from kernelsweep.results.summary_rows import cases_of, comparison_rows, summary_
 from kernelsweep.results.terminal_overview import Line, overview
 from kernelsweep.results.trace_metrics import categories_from_tables
 from kernelsweep.results.verdict_columns import add_verdicts
+from kernelsweep.results.why.comparisons import add_explanations
 from kernelsweep.results.winners import Best, rank_cells
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import replacing, write_atomically
@@ -74,6 +76,7 @@ def _write_small_outputs(root: Path, cells: Sequence[CellResults], identity: pa.
         by_case = {case: comparison_rows(cell, case) for case in cases_of(cell)}
         summary.append([summary_row(cell, case, rows) for case, rows in by_case.items()])
         comparisons.append([row for rows in by_case.values() for row in rows])
+    add_explanations(cells, summary, comparisons)
     best = rank_cells(cells, summary)
     lines = [Line(cell, row) for cell, rows in zip(cells, summary, strict=True) for row in rows]
 
@@ -82,6 +85,8 @@ def _write_small_outputs(root: Path, cells: Sequence[CellResults], identity: pa.
     _write(root, "advice", [_by_cell(identity, [*map(_advice, cells)], table_columns.ADVICE)])
     _write(root, "categories", [_by_cell(identity, [cell.categories for cell in cells], table_columns.CATEGORIES)])
     _write(root, "commands", [_by_cell(identity, command_rows(cells), table_columns.COMMANDS)])
+    _write(root, "source_lines", [_by_cell(identity, [*map(source_line_rows, cells)], table_columns.SOURCE_LINES)])
+    _write(root, "machine_code", [_by_cell(identity, machine_code_rows(cells), table_columns.MACHINE_CODE)])
     _write(root, "comparisons", [_by_cell(identity, comparisons, table_columns.COMPARISONS)])
     _write(root, "best", [_best_table(identity, best)])
     write_atomically(root / layout.OVERVIEW, overview(cells, lines, best).encode(errors="replace"))

@@ -25,6 +25,7 @@ from kernelsweep.stats.launch_grouping import (
     require_equal_call_counts,
     require_more_than_warm_up,
 )
+from kernelsweep.stats.launch_sampling import TracedLaunches
 from kernelsweep.stats.time_spans import union_by_call
 from kernelsweep.stats.trace_regions import Instances, Timeline
 
@@ -49,6 +50,27 @@ class Calls:
         order = np.lexsort((start_ns, self._column("call")))
         renumbered = [_renumbering(instances, names) for instances in self.by_process]
         return OrderedCalls(origin_ns, names, self._blocks(order, renumbered, origin_ns))
+
+    def kernel_names(self) -> set[str]:
+        return {
+            each.trace.names[number]
+            for each in self.by_process
+            for number in set(each.column("name")[has_kind(each.column("kind"), ("kernel",))].tolist())
+        }
+
+    def launches(self) -> TracedLaunches:
+        """The kernel launches of all processes, in the order of their start."""
+        numbers = {name: number for number, name in enumerate(sorted(self.kernel_names()))}
+        name = np.concatenate(
+            [
+                np.array([numbers.get(name, 0) for name in each.trace.names])[each.column("name")]
+                for each in self.by_process
+            ]
+        )
+        kernels, start_ns = np.flatnonzero(has_kind(self._column("kind"), ("kernel",))), self._column("start_ns")
+        order = kernels[np.argsort(start_ns[kernels], kind="stable")]
+        durations = (self._column("end_ns") - start_ns)[order]
+        return TracedLaunches([*numbers], name[order], durations, self._column("call")[order])
 
     def _column(self, field: str) -> Array:
         columns = [instances.column(field) for instances in self.by_process]

@@ -18,7 +18,10 @@ FIGURES = RESULTS / "figures"
 TABLES = RESULTS / "tables"
 REPORT = RESULTS / "report.html"
 OVERVIEW = RESULTS / "summary.txt"
-_OTHER_TABLES = ("comparisons", "samples", "launches", "advice", "activities", "categories", "commands", "best")
+_OTHER_TABLES = (
+    *("comparisons", "samples", "launches", "advice", "activities", "categories", "commands", "best"),
+    *("source_lines", "machine_code"),
+)
 SUMMARY_FILES = (SUMMARY, OVERVIEW, *(RESULTS / f"{name}.parquet" for name in _OTHER_TABLES))
 PLAN_FILE = WORK / "plan.json"
 BATCHES_IN_USE = WORK / "batches.json"

@@ -21,6 +21,7 @@ from kernelsweep.model.activity_columns import pack, trace_from_log
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK
 from kernelsweep.readers.batch_output import Report
+from kernelsweep.readers.kernel_names import kernel_digest
 from kernelsweep.readers.printed_times import valid_time
 from kernelsweep.readers.text import file_text
 from kernelsweep.stats.trace_regions import Timeline
@@ -103,17 +104,23 @@ class CuptiTimer(Tracer):
     """The timer that takes a process's samples from its trace: how long each call kept the GPU busy."""
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
-        times = self.calls(run).busy_ns(side_by_side=run.region.processes > 1).tolist()
+        calls = self.calls(run)
+        times = calls.busy_ns(side_by_side=run.region.processes > 1).tolist()
         samples = {"": [valid_time(time_ns / run.region.calls) for time_ns in times]}
-        return with_secondary_measures({"samples": samples, **self.warning_flags()}, run, report)
+        evidence = {"samples": samples, **self.warning_flags()}
+        if run.build:
+            # Short, since every process stores them.
+            evidence["kernels"] = sorted({kernel_digest(name) for name in calls.kernel_names()})
+        return with_secondary_measures(evidence, run, report)
 
 
 class LaunchCounter(Tracer):
-    """The instrument that counts the kernel launches in each instance of a region, from a CUPTI trace.
+    """The instrument that lists the kernel launches in each instance of a region, from a CUPTI trace.
 
-    ncu names the range that a launch is in, but not which instance of it.
+    ncu names the range that a launch is in, but not which instance of it. This evidence is never stored.
     """
 
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         found = instances_by_process(self.timelines, region_of(run))
-        return {"counts": [instances.count_of(("kernel",)).tolist() for instances in found]}
+        counts = [instances.count_of(("kernel",)).tolist() for instances in found]
+        return {"counts": counts, "launches": Calls(found).launches()}

@@ -4,10 +4,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
+from kernelsweep.backends.nvidia.ncu.call_code import digest_of_call
 from kernelsweep.backends.nvidia.ncu.launches import Advice
+from kernelsweep.backends.nvidia.ncu.main_kernel import WeightedLaunch, main_kernel_metrics, stall_metrics
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, INSTRUCTIONS, PEAK_FMAS, PRECISIONS, combination
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.robust_averages import interquartile_means
@@ -32,29 +35,40 @@ class _StoredLaunch(NamedTuple):
 def call_metrics(evidence: Row) -> Row:
     """The metrics of one call: combined over its launches, then averaged over the region's instances."""
     per_instance, names = evidence["calls_per_instance"], [*evidence["metrics"]]
-    instances = []
+    instances, of_all_calls, sample = [], [], evidence.get("sample")
     for stored in evidence["instances"]:
         by_process = defaultdict(list)
-        for launch in (_StoredLaunch(*each) for each in stored):
-            by_process[launch.process].append(dict(zip(names, launch.values, strict=True)))
+        for launch, weight in zip(starmap(_StoredLaunch, stored), evidence.get("weights", repeat(1)), strict=False):
+            metrics = dict(zip(names, launch.values, strict=True))
+            by_process[launch.process].append(WeightedLaunch(launch.kernel, metrics, weight))
         parts = [*by_process.values()]
         if evidence.get("processes", 1) > 1:
-            launches = max(parts, key=lambda own: sum(launch[DURATION] for launch in own))
+            launches = max(parts, key=lambda own: sum(launch.time_ns for launch in own))
         else:
             launches = [launch for own in parts for launch in own]
         combined = {name: _combine_launches(name, launches, per_instance) for name in names}
-        instances.append(combined | {"ncu_launches": len(launches) / per_instance, "ncu_processes": len(parts)})
+        count = sample["launches"] / sample["instances"] if sample else len(launches)
+        instances.append(combined | {"ncu_launches": count / per_instance, "ncu_processes": len(parts)})
+        of_all_calls += launches
     call = interquartile_means(instances)
     is_text = {
         name for name, value in zip(names, evidence["instances"][0][0][3], strict=True) if isinstance(value, str)
     }
-    shown = [name for name in (*evidence.get("shown", names), "ncu_launches", "ncu_processes") if name not in is_text]
+    shown = [*evidence.get("shown", names), *filter(call.__contains__, ncu_metrics.ALWAYS_SHOWN)]
     advice = _advice_rows(evidence)
     return {
-        **{name: call[name] for name in shown},
+        **{name: call[name] for name in (*shown, "ncu_launches", "ncu_processes") if name not in is_text},
         **roofline(call),
         "ncu_time_ns": call[DURATION],
-        "calls": len(instances) * per_instance,
+        **main_kernel_metrics(of_all_calls),
+        **stall_metrics(of_all_calls, evidence.get("source_lines", [])),
+        "ncu_sampled": bool(sample and not sample["is_complete"]),
+        "ncu_sample_coverage_pct": sample and 100 * sample["coverage"],
+        "machine_code": digest_of_call(evidence.get("code", [])),
+        "calls": (sample["instances"] if sample else len(instances)) * per_instance,
+        "code": evidence.get("code", []),
+        "source_lines": evidence.get("source_lines", []),
+        "launched": [*{launch.kernel: _resources(launch) for launch in of_all_calls}.items()],
         "ncu_report": evidence.get("report"),
         "ncu_advice": _main_advice(advice, evidence),
         "advice": advice,
@@ -68,6 +82,7 @@ def launch_rows(evidence: Row) -> list[Row]:
         for number, launch in enumerate(_StoredLaunch(*stored) for stored in launches):
             about = {"call": call, "launch": number, "kernel_name": launch.kernel, "grid": launch.grid}
             about |= {"block": launch.block, "process": launch.process}
+            about["weight"] = evidence["weights"][number] if "weights" in evidence else 1.0
             for (metric, unit), value in zip(evidence["metrics"].items(), launch.values, strict=True):
                 rows.append(
                     {**about, "metric": metric, "unit": unit, "text" if isinstance(value, str) else "value": value}
@@ -123,15 +138,21 @@ def _inverse(value: float | None) -> float | None:
     return 1 / value if value else None
 
 
-def _combine_launches(metric: str, launches: Sequence[Mapping[str, Any]], calls: int) -> float | None:
-    if not all(isinstance(launch[metric], int | float) for launch in launches):
+def _combine_launches(metric: str, launches: Sequence[WeightedLaunch], calls: int) -> float | None:
+    if not all(isinstance(launch.metrics[metric], int | float) for launch in launches):
         return None
     if (way := combination(metric)) == "sum":
-        return float(sum(launch[metric] for launch in launches) / calls)
+        return float(sum(launch.metrics[metric] * launch.weight for launch in launches) / calls)
     if way == "largest":
-        return float(max(launch[metric] for launch in launches))
-    weighted = sum(launch[metric] * launch[DURATION] for launch in launches)
-    return float(weighted / sum(launch[DURATION] for launch in launches))
+        return float(max(launch.metrics[metric] for launch in launches))
+    weighted = sum(launch.metrics[metric] * launch.time_ns for launch in launches)
+    return float(weighted / sum(launch.time_ns for launch in launches))
+
+
+def _resources(launch: WeightedLaunch) -> dict[str, int]:
+    """What ncu says of a kernel's resources, under the names of the compiler's."""
+    names = {"registers": "launch__registers_per_thread", "shared_memory_bytes": "launch__shared_mem_per_block_static"}
+    return {name: round(value) for name, own in names.items() if isinstance(value := launch.metrics.get(own), float)}
 
 
 def _advice_rows(evidence: Row) -> list[Row]:

@@ -5,14 +5,16 @@ import fcntl
 import os
 import re
 import struct
+import subprocess
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from kernelsweep.backends.nvidia.ncu import cause_counters
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.error_messages import error_lines
 from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
@@ -45,6 +47,10 @@ _KEY_OF_OPTION = {option: key for key, options in _RESERVED_OPTIONS.items() for 
 
 def wants_roofline(options: Mapping[str, Any]) -> bool:
     return bool(options.get("roofline", tuple(options["metrics"]) == ncu_metrics.DEFAULTS))
+
+
+def wants_causes(options: Mapping[str, Any]) -> bool:
+    return bool(options.get("why", tuple(options["metrics"]) == ncu_metrics.DEFAULTS))
 
 
 def has_sections(options: Mapping[str, Any]) -> bool:
@@ -80,6 +86,7 @@ def command_line(
     launch.
     """
     metrics = [ncu_metrics.DURATION, *options["metrics"], *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())]
+    metrics += cause_counters.REQUESTED if wants_causes(options) else ()
     words = [ncu, *_AS_CSV, "--page", "raw", "--log-file", str(log)]
     # ncu's own default locks the clocks, which disturbs the card's other users.
     words += ["--clock-control", options.get("clock_control", "none"), "--cache-control", options["cache_control"]]
@@ -112,6 +119,20 @@ def import_report(ncu: str, report: Path, page: str) -> str:
         message = " ".join(error_lines(finished.stdout + finished.stderr))
         raise UnusableOutput(f"ncu cannot read the report: {message or finished.crash}")
     return finished.stdout
+
+
+def write_source_pages(ncu: str, report: Path, sass: Path, correlated: Path) -> None:
+    """Writes a report's machine code with its stall samples, and the same beside its source lines."""
+    stalls = [cause_counters.STALL_SAMPLES + name for name in cause_counters.STALL_HEADINGS]
+    views = ((sass, "sass", stalls), (correlated, "cuda,sass", [cause_counters.SAMPLE_COUNT]))
+    start = [ncu, *_AS_CSV, "--import", str(report), "--page", "source"]
+    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    # Side by side, since the GPU is held meanwhile. A page that is missing or cut off fails when it is read.
+    with ExitStack() as running:
+        for path, view, metrics in views:
+            path.touch()
+            words = [*start, "--print-source", view, "--metrics", ",".join(metrics), "--log-file", str(path)]
+            running.enter_context(subprocess.Popen(words, env={**os.environ, "LC_ALL": "C"}, **quiet))
 
 
 def listed_names(ncu: str, *query: str) -> list[str]:

@@ -12,6 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
+from kernelsweep.backends.nvidia.ncu.source_page import KernelCode
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.printed_times import NANOSECONDS
 
@@ -67,6 +68,9 @@ class Launch:
     advice: list[Advice] = field(default_factory=list)
     # In base units. None where ncu printed no value.
     metrics: dict[str, Value] = field(default_factory=dict)
+    # From the other pages of a saved report: the names of its sections' main metrics, and its code.
+    main_metrics: Sequence[str] = ()
+    code: KernelCode | None = None
 
     @property
     def duration_ns(self) -> float | None:

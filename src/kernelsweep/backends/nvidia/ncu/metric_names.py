@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
+from kernelsweep.backends.nvidia.ncu import cause_counters
+
 DURATION = "gpu__time_duration.sum"
 # In the order in which a key holds them.
 DEFAULTS = (
@@ -17,7 +19,8 @@ DEFAULTS = (
 # Columns of the summary wherever ncu gives them.
 ALWAYS_SHOWN = (
     *("launch__registers_per_thread", "launch__waves_per_multiprocessor"),
-    *("profiler__replayer_passes", "dram__bytes.sum"),
+    *("profiler__replayer_passes", cause_counters.THEORETICAL_OCCUPANCY, cause_counters.SM_COUNT),
+    *cause_counters.COLUMNS,
 )
 
 # ncu's letter for each precision.

@@ -1,0 +1,69 @@
+"""The causes that lie outside any one kernel: work on the host, copies, and the number of launches."""
+
+from collections.abc import Iterator
+
+from kernelsweep.results.why.arms import Arm, Cause, number, size, time, times
+from kernelsweep.results.why.bounds import SHORT_LAUNCH_NS
+
+# What a launch costs on the GPU whatever it does, and about what it costs the host.
+_LAUNCH_GPU_NS, _LAUNCH_HOST_NS = 2000, 8000
+
+
+def launches_of(arm: Arm) -> float:
+    return arm.total("trace_launches") or arm.total("ncu_launches")
+
+
+def host_causes(slow: Arm, fast: Arm, slow_idle_ns: float, fast_idle_ns: float) -> Iterator[Cause]:
+    """The causes of a difference in the time for which a call leaves the GPU idle."""
+    cost = slow_idle_ns - fast_idle_ns
+    idle = f"leaves the GPU idle for {time(slow_idle_ns)} of a call, against {time(fast_idle_ns)} for {fast.name}"
+    more = launches_of(slow) - launches_of(fast) if launches_of(fast) else 0
+    if more >= 1 and more * _LAUNCH_HOST_NS >= cost / 2:
+        yield Cause("launches", f"{_fewer_launches(slow, fast)}: {slow.name} {idle}", cost)
+    elif (allocating := slow.total("trace_allocation_ns")) - fast.total("trace_allocation_ns") >= cost / 2:
+        yield Cause("host overhead", f"{slow.name} {idle}, and spends {time(allocating)} allocating memory", cost)
+    else:
+        yield Cause("host overhead", f"{slow.name} spends longer on the host: it {idle}", cost)
+
+
+def transfer_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
+    """The causes in copies and memsets, which only a trace sees."""
+    if not (slow.has("trace_time_ns") and fast.has("trace_time_ns")):
+        return
+    # What overlaps a kernel costs nothing.
+    exposed = [arm.total("trace_time_ns") - arm.total("trace_kernel_ns") for arm in (slow, fast)]
+    if (cost := exposed[0] - exposed[1]) <= 0:
+        return
+    copying, setting = ([arm.total(f"trace_{kind}_ns") for arm in (slow, fast)] for kind in ("copy", "memset"))
+    moved = [arm.total("trace_copy_bytes") for arm in (slow, fast)]
+    if setting[0] - setting[1] > cost / 2:
+        evidence = f"{slow.name} spends {time(setting[0])} in memsets, against {time(setting[1])} for {fast.name}"
+        yield Cause("memsets", evidence, cost)
+        return
+    if copying[0] - copying[1] < cost / 2:
+        hidden = f"{time(exposed[1])} of copying is left exposed, against {time(exposed[0])} for {slow.name}"
+        evidence = f"{fast.name} overlaps its copies with other work: {hidden}"
+    elif moved[0] > 1.1 * moved[1] or not all(copying):
+        theirs = f"{time(copying[1])} for {size(moved[1])}" if copying[1] else "none"
+        evidence = f"{slow.name} spends {time(copying[0])} copying {size(moved[0])}, against {theirs} in {fast.name}"
+    else:
+        rates = [f"{size(count / time_ns * 1e9)}/s" for count, time_ns in zip(moved, copying, strict=True)]
+        evidence = f"{fast.name} copies its {size(moved[1])} at {rates[1]}, against {rates[0]} for {slow.name}"
+    yield Cause("copies", evidence, cost)
+
+
+def launch_causes(slow: Arm, fast: Arm, saved_ns: float) -> Iterator[Cause]:
+    """The number of launches as a cause of GPU time: where their fixed cost is enough, or they are all tiny."""
+    counts = launches_of(slow), launches_of(fast)
+    if not counts[1] or counts[0] < 1.2 * counts[1]:
+        return
+    each = (slow.total("trace_kernel_ns") or slow.total("ncu_time_ns")) / counts[0]
+    cost = (counts[0] - counts[1]) * (each if each < SHORT_LAUNCH_NS else _LAUNCH_GPU_NS)
+    if cost >= saved_ns / 2:
+        yield Cause("launches", f"{_fewer_launches(slow, fast)}, which average {time(each)}", cost)
+
+
+def _fewer_launches(slow: Arm, fast: Arm) -> str:
+    many, few = launches_of(slow), launches_of(fast)
+    counts = f"{number(few)} against the {number(many)} of {slow.name}"
+    return f"{fast.name} makes {times(many / few)} fewer launches: {counts}"
