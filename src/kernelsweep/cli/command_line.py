@@ -15,6 +15,7 @@ from pathlib import Path
 from kernelsweep import __version__
 from kernelsweep.cli.run import run_snakemake
 from kernelsweep.errors import plain_exit
+from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.shipped_files import SCHEMA
 from kernelsweep.snakemake import RERUN_VARIABLE
 
@@ -68,12 +69,16 @@ def _parser() -> argparse.ArgumentParser:
     why.add_argument("--metrics", action="store_true", help="also list both arms' metrics, with ncu's names")
     why.add_argument("--listing", action="store_true", help="print the whole difference in machine code")
     why.add_argument("--results", type=Path, default=Path("results"), help="the tables' folder; default: %(default)s")
+    reproduce = add("reproduce", _reproduce, "print a shell script that runs one cell as it was run, from any folder")
+    reproduce.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="must leave one cell")
+    reproduce.add_argument("--stage", choices=[*STAGES], help="default: the one that went wrong, or else timing")
     gc = add("gc", _gc, "list the stored results and builds that no cell uses")
     gc.add_argument("--delete", action="store_true", help="remove them")
     studies = "once for each study to keep; default: config/config.yaml and every config that has run here"
     gc.add_argument("--configfile", nargs="+", action="append", type=Path, default=[], help=studies)
     gate = add("gate", _gate, "exit with 1 if a cell went wrong, or a gated experiment got slower")
-    for each in (status, gate):
+    gate.add_argument("--markdown", type=Path, metavar="FILE", help="also write the outcome as a pull-request comment")
+    for each in (status, reproduce, gate):
         each.add_argument("--configfile", nargs="+", type=Path, default=[], help="default: the config of the last run")
     read = add("read", _read, "print as CSV what kernelsweep sees in a tool's output or a matrix file")
     read.add_argument("file", type=Path)
@@ -160,6 +165,13 @@ def _why(arguments: argparse.Namespace) -> None:
     _print_line(run_why(arguments.results, _by_axis(arguments.selection), arguments.metrics, arguments.listing))
 
 
+def _reproduce(arguments: argparse.Namespace) -> None:
+    from kernelsweep.cli.reproduce import run_reproduce
+
+    script = run_reproduce(Path.cwd(), arguments.configfile, _by_axis(arguments.selection), arguments.stage)
+    _print_line(script.removesuffix("\n"))
+
+
 def _gc(arguments: argparse.Namespace) -> None:
     from kernelsweep.cli.gc import run_gc
 
@@ -169,7 +181,7 @@ def _gc(arguments: argparse.Namespace) -> None:
 def _gate(arguments: argparse.Namespace) -> None:
     from kernelsweep.cli.gate import run_gate
 
-    judgement = run_gate(Path.cwd(), arguments.configfile)
+    judgement = run_gate(Path.cwd(), arguments.configfile, arguments.markdown)
     _print_line(str(judgement))
     sys.exit(1 if judgement.failures else 0)
 

@@ -26,8 +26,8 @@ from kernelsweep.results.latest_results import Results
 from kernelsweep.results.summary_rows import cases_of
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.reproduce_scripts import build_script, run_script, temporary_folder_of
-from kernelsweep.stages import profile
 from kernelsweep.stages.check import make_checker
+from kernelsweep.stages.profile import make_profiler
 from kernelsweep.stages.timers import make_timer
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.jobs import Job
@@ -38,7 +38,7 @@ _MAX_CANDIDATES = 10
 _INSTRUMENTS: dict[str, Callable[[Workspace], InstrumentFactory]] = {
     "check": lambda workspace: partial(make_checker, workspace),
     "timing": lambda workspace: partial(make_timer, workspace),
-    "profile": lambda workspace: profile.make_profiler(workspace),
+    "profile": make_profiler,
     "trace": lambda workspace: partial(Tracer, workspace),
 }
 

@@ -28,7 +28,8 @@ from kernelsweep.store.records import Record
 # In the evidence of a timing that went wrong: the `checks` and `is_close` of that process.
 REQUESTED = "requested"
 
-_SEED = re.compile(r"\bharness_seed: (\d+)\)")
+# How a harness ends the reason of a wrong result.
+_WRONG_CALL = re.compile(r"\(timed call \d+ of (?P<calls>\d+), harness_seed: (?P<seed>\d+)\)")
 _GONE = "{} is gone. In the project's folder, `kernelsweep reproduce` prints a script that makes it again."
 _CACHE = TEMPORARY / "cache"
 
@@ -70,9 +71,15 @@ def _as_requested(run: Run, record: Record) -> Run:
     """The run with the inputs and the output checks of the process that went wrong."""
     if requested := record.evidence.get(REQUESTED):
         run = replace(run, checks=Checks(*requested["checks"]), is_close=requested["is_close"])
-    if run.params is not None and (seed := _SEED.search(record.reason or "")):
-        run = replace(run, params=run.params | {"harness_seed": int(seed[1])})
-    return run
+    if run.params is None or not (wrong := _WRONG_CALL.search(record.reason or "")):
+        return run
+    params = run.params | {"harness_seed": int(wrong["seed"])}
+    # A function gets fewer calls when it is slow, and their number decides which are compared.
+    if run.is_a_call:
+        # Under the tracer, a third of a timing's calls are extra ones for the latency.
+        has_extra_calls = run.stage == "timing" and run.uses_cupti
+        params["harness_calls"] = int(wrong["calls"]) * 2 // 3 if has_extra_calls else int(wrong["calls"])
+    return replace(run, params=params)
 
 
 class _Writer:
