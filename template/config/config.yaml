@@ -25,7 +25,7 @@ kernels:
   # A program of your own needs no change:
   # mine:
   #   sources: bench.cu
-  #   build: nvcc {flags} -arch={gpu.arch} {sources} -o {out}
+  #   build: nvcc {flags} -lineinfo -arch={gpu.arch} {sources} -o {out}
   #   run: "{out} {n}"
   #   check: {require: PASSED}
   #   region: {kernel: my_kernel, skip: 1}

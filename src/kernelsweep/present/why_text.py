@@ -1,16 +1,17 @@
 """The text of `kernelsweep why`: each comparison's sentences, and for a few comparisons their evidence too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
-from kernelsweep.errors import KernelsweepError, suggestion
+from kernelsweep.errors import KernelsweepError, UnusableOutput, suggestion
 from kernelsweep.model.axis_values import as_text, same_value
 from kernelsweep.present.views.explanations import Explainer
 from kernelsweep.present.views.labels import one_line
 from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.units import base_unit, plain_text, with_prefix
 from kernelsweep.results.metric_labels import label_of
-from kernelsweep.results.why.machine_code import CodeDifference
+from kernelsweep.results.why.machine_code import CodeDifference, KernelListing
 
 Selection = Mapping[str, Sequence[str]]
 
@@ -18,11 +19,24 @@ _MAX_WITH_EVIDENCE = 4
 _SHOWN_SOURCE_LINES, _SHOWN_DIFF_LINES = 4, 24
 
 
-class WhyText:
-    """Writes the explanations of one study. `metrics` and `listing` are the command's options."""
+class BuiltCode(NamedTuple):
+    """A cell's machine code from its build."""
 
-    def __init__(self, study: Study, metrics: bool = False, listing: bool = False) -> None:
-        self._study, self._explainer = study, Explainer(study)
+    kernels: Sequence[KernelListing]
+    # If not, they are all that the build compiled.
+    have_run: bool
+
+
+class WhyText:
+    """Writes the explanations of one study. `metrics` and `listing` are the command's options.
+
+    `built_code` takes a cell's number, and raises UnusableOutput where it has nothing.
+    """
+
+    def __init__(
+        self, study: Study, built_code: Callable[[int], BuiltCode], metrics: bool = False, listing: bool = False
+    ) -> None:
+        self._study, self._explainer, self._built_code = study, Explainer(study), built_code
         self._wants_metrics, self._wants_listing = metrics, listing
 
     def lines(self, selection: Selection) -> Iterator[str]:
@@ -79,7 +93,6 @@ class WhyText:
         if not self._explainer.have_times(row, other):
             statuses, reasons = study.column("status"), study.column("reason")
             yield from (f"{name}: {statuses[at]}: {reasons[at]}" for name, at in arms if reasons[at])
-            return
         yield from (f"Warning: {warning}" for warning in filter(None, [study.column(study.own("warning"))[row]]))
         if has_evidence:
             yield from (f"Also: {sentence}" for sentence in explanation.further)
@@ -87,6 +100,8 @@ class WhyText:
                 for name, at in arms:
                     yield from self._source_lines(name, at)
                 yield from self._machine_code(code, [name for name, _ in arms])
+            elif all(study.column("gpu")[at] != "cpu" for _, at in arms):
+                yield from self._machine_code_of_builds(arms)
         if self._wants_metrics:
             yield from self._metrics(arms)
 
@@ -113,6 +128,18 @@ class WhyText:
         yield from (shown := code.listing if self._wants_listing else code.listing[:_SHOWN_DIFF_LINES])
         if rest := len(code.listing) - len(shown):
             yield f"... --listing prints the other {rest:,} lines."
+
+    def _machine_code_of_builds(self, arms: Sequence[tuple[str, int]]) -> Iterator[str]:
+        listings = []
+        for name, row in arms:
+            try:
+                listings.append(self._built_code(self._study.column(self._study.own("cell"))[row]))
+            except UnusableOutput as problem:
+                yield f"The machine code of {name} is unknown: {problem}. The default profile records it."
+                return
+        yield from self._machine_code(CodeDifference(*(own.kernels for own in listings)), [name for name, _ in arms])
+        if not all(own.have_run for own in listings):
+            yield "Nothing shows which kernels ran, so this covers all that the builds compiled."
 
     def _metrics(self, arms: Sequence[tuple[str, int]]) -> Iterator[str]:
         study, rows = self._study, [["Metric", *(name for name, _ in arms), "Column"]]

@@ -1,5 +1,6 @@
 """The registers, shared memory and spills of the kernels that a cell ran, from among those that its build compiled."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from kernelsweep.backends.nvidia.nvcc import RESOURCES
@@ -11,7 +12,7 @@ from kernelsweep.results.record_metrics import Row
 
 def resource_columns(cell: CellResults) -> Row:
     """The largest of each resource over the kernels that ran. It is left out unless it is known for all of them."""
-    compiled = build.metrics.get("compiled", []) if (build := cell.stages.get("build")) else []
+    compiled = _compiled(cell)
     if not (compiled or cell.measured("profile")):
         return {}
     kernels = [*_kernels_that_ran(cell, compiled)]
@@ -19,9 +20,29 @@ def resource_columns(cell: CellResults) -> Row:
     return {name: max(kernel[name] for kernel in kernels) for name in known}
 
 
+def compiled_kernels(cell: CellResults) -> tuple[list[Row], bool]:
+    """The build's kernels that the cell ran, and True; or all of them and False, if it is unknown which ran.
+
+    There are none if the cell also ran a kernel that its build did not compile.
+    """
+    if not (traced := _traced(cell)):
+        return [*_compiled(cell)], False
+    own = {_digest_of(kernel): kernel for kernel in _for_its_gpu(_compiled(cell), traced)}
+    ran = traced.metrics["kernels"]
+    return [own[digest] for digest in ran] if own.keys() >= {*ran} else [], True
+
+
+def _compiled(cell: CellResults) -> Sequence[Row]:
+    return build.metrics.get("compiled", ()) if (build := cell.stages.get("build")) else ()
+
+
+def _traced(cell: CellResults) -> Result | None:
+    return next((each for each in map(cell.measured, ("trace", "timing")) if each and "kernels" in each.metrics), None)
+
+
 def _kernels_that_ran(cell: CellResults, compiled: Sequence[Row]) -> Iterator[Row]:
     """What is known of each kernel's resources. A library's kernel is not among the compiled ones."""
-    traced = next((r for r in map(cell.measured, ("trace", "timing")) if r and "kernels" in r.metrics), None)
+    traced = _traced(cell)
     if profile := cell.measured("profile"):
         own = _for_its_gpu(compiled, profile)
         for name, measured in profile.metrics["launched"]:
@@ -31,7 +52,12 @@ def _kernels_that_ran(cell: CellResults, compiled: Sequence[Row]) -> Iterator[Ro
         for digest in traced.metrics["kernels"]:
             yield _agreed([kernel for kernel in own if _digest_of(kernel) == digest])
     else:
-        yield _agreed(_for_its_gpu(compiled, cell.measured("timing") or cell.measured("check")))
+        ran = cell.measured("timing") or cell.measured("check")
+        own = _for_its_gpu(compiled, ran)
+        if pattern := cell.entry.get("region_kernel"):
+            own = [kernel for kernel in own if re.search(pattern, function_name(demangled(kernel["function"])))]
+        # A cell that was only compiled describes its build.
+        yield from [_agreed(own)] if ran else own
 
 
 def _matching(name: str, measured: Row, compiled: Sequence[Row], traced: Result | None) -> list[Row]:

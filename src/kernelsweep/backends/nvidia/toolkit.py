@@ -38,8 +38,12 @@ def find_ncu(chosen: str | None = None) -> str | None:
 
 
 @cache
+def find_binary_tool(name: str) -> str | None:
+    return _find_program(name, (root / "bin" for root in _roots()))
+
+
 def find_sanitizer() -> str | None:
-    return _find_program("compute-sanitizer", (root / "bin" for root in _roots()))
+    return find_binary_tool("compute-sanitizer")
 
 
 @cache

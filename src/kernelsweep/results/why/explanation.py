@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelsweep.backends.nvidia.ncu import cause_counters as counters
-from kernelsweep.results.why.arms import Arm, Cause, time, times
+from kernelsweep.results.why.arms import Arm, Cause, size, time, times
 from kernelsweep.results.why.bounds import describe_bound, has_all_units, main_stall
 from kernelsweep.results.why.inside_kernels import KernelEvidence
-from kernelsweep.results.why.outside_kernels import host_causes, launch_causes, transfer_causes
+from kernelsweep.results.why.outside_kernels import has_tiny_launches, host_causes, launch_causes, transfer_causes
 
 # The share of a difference in time that a cause must be able to account for.
 _ENOUGH = 1 / 3
@@ -64,6 +64,7 @@ def explain(own: Arm, other: Arm, comparison: Mapping[str, Any] | None = None) -
     )
     speedup, verdict = comparison.get("speedup") or theirs / mine, comparison.get("verdict")
     claim = _claim(own, other, speedup, verdict, f"{time(mine)} against {time(theirs)}{_TIMES[column]}")
+    own, other = _with_short_names(own, other)
     counts_the_host = column == "time_ns" and own.row.get("timer") not in _GPU_TIMERS
     is_different = verdict in ("faster", "slower") or (not verdict and max(speedup, 1 / speedup) >= _SMALLEST_UNTESTED)
     is_faster = speedup > 1
@@ -93,6 +94,18 @@ def _claim(own: Arm, other: Arm, speedup: float, verdict: str | None, both_times
     return f"{own.name} is {difference}." if verdict else f"{own.name} measures {difference}, without a verdict."
 
 
+def _with_short_names(own: Arm, other: Arm) -> tuple[Arm, Arm]:
+    """The arms as they are named after the first sentence: by their kernel alone, if that tells them apart."""
+    first, second = (
+        arm.name.partition("=")[0].rpartition(" ")[0] if "=" in arm.name else arm.name for arm in (own, other)
+    )
+    return (
+        (own._replace(name=first), other._replace(name=second))
+        if first and second and first != second
+        else (own, other)
+    )
+
+
 def _explain_latency(own: Arm, other: Arm, comparison: Mapping[str, Any], claim: str) -> Explanation:
     """Explains a verdict on latency that the verdict on GPU time does not share."""
     mine, theirs, verdict = (comparison[name] for name in ("latency_ns", "baseline_latency_ns", "latency_verdict"))
@@ -116,7 +129,9 @@ def _causes(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool) -> li
     in_kernels = _times(slow, fast, "trace_kernel_ns") if all(busy) else measured
     if in_kernels.saved < _ENOUGH * measured.saved and (outside or not in_kernels.shows(measured)):
         return outside
-    inside = [*launch_causes(slow, fast, in_kernels.saved), *_inside_kernels(slow, fast, in_kernels)]
+    launches, inside = _enough(launch_causes(slow, fast), in_kernels.saved), _inside_kernels(slow, fast, in_kernels)
+    # The counters of tiny launches say little. Longer ones cost more by what they do than by their number.
+    inside = [*launches, *inside] if has_tiny_launches(slow) else [*inside, *launches]
     causes = [*outside, *inside] if outside and outside[0].cost_ns > in_kernels.saved else [*inside, *outside]
     return [cause for n, cause in enumerate(causes) if cause.name not in (earlier.name for earlier in causes[:n])]
 
@@ -157,11 +172,13 @@ def _has_equal_code(own: Arm, other: Arm) -> bool:
 
 def _reason(cause: Cause, slow: Arm, fast: Arm) -> str:
     sentence = cause.evidence
-    if cause.name not in ("launches", "copies", "memsets", "host overhead") and (stall := main_stall(slow)):
-        sentence += f"; {slow.name} {stall}"
-    is_estimated = slow.row.get("ncu_sampled") or fast.row.get("ncu_sampled")
-    uses_totals = cause.name not in ("launches", "copies", "memsets", "host overhead")
-    return sentence + (" (from a sample of the launches)." if is_estimated and uses_totals else ".")
+    if cause.name in ("launches", "copies", "memsets", "host overhead"):
+        return f"{sentence}."
+    if slow.row.get("ncu_sampled") or fast.row.get("ncu_sampled"):
+        sentence += ", by a sample of the launches"
+    if stall := main_stall(slow):
+        sentence += f"; {'it' if sentence.startswith(f'{slow.name} ') else slow.name} {stall}"
+    return f"{sentence}."
 
 
 def _why_no_cause(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool) -> str:
@@ -179,7 +196,11 @@ def _why_no_cause(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool)
             return f"{seen}, and the trace does not show the difference either, so it lies outside the region."
         return f"{seen}; ncu empties the caches, so `profile.cache_control: none` may show the cause."
     if not all(has_all_units(arm) and arm.has(counters.GLOBAL_SECTORS) for arm in arms):
-        return "The profile lacks the counters that would tell why: set `profile.why: true`, and run with `-R profile`."
+        more, less = (arm.total(counters.DRAM_BYTES) for arm in arms)
+        is_telling = less and more / less >= max(1.5, math.sqrt(measured.slow / measured.fast))
+        hint = f"{fast.name} moves {size(less)} to and from DRAM and {slow.name} {size(more)}, but the"
+        remedy = "set `profile.why: true`, and run with `-R profile`"
+        return f"{hint if is_telling else 'The'} profile lacks the counters that would tell why: {remedy}."
     if _has_equal_code(slow, fast):
         return "Both run identical machine code, and no counter accounts for the difference."
     stall = main_stall(slow)

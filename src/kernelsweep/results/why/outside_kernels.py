@@ -52,15 +52,28 @@ def transfer_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
     yield Cause("copies", evidence, cost)
 
 
-def launch_causes(slow: Arm, fast: Arm, saved_ns: float) -> Iterator[Cause]:
-    """The number of launches as a cause of GPU time: where their fixed cost is enough, or they are all tiny."""
-    counts = launches_of(slow), launches_of(fast)
-    if not counts[1] or counts[0] < 1.2 * counts[1]:
+def has_tiny_launches(arm: Arm) -> bool:
+    return 0 < _kernel_time(arm) < SHORT_LAUNCH_NS * launches_of(arm)
+
+
+def launch_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
+    """The number of launches as a cause of GPU time."""
+    many, few = launches_of(slow), launches_of(fast)
+    if not few or many < 1.2 * few:
         return
-    each = (slow.total("trace_kernel_ns") or slow.total("ncu_time_ns")) / counts[0]
-    cost = (counts[0] - counts[1]) * (each if each < SHORT_LAUNCH_NS else _LAUNCH_GPU_NS)
-    if cost >= saved_ns / 2:
-        yield Cause("launches", f"{_fewer_launches(slow, fast)}, which average {time(each)}", cost)
+    each, counts = _kernel_time(slow) / many, _fewer_launches(slow, fast)
+    if has_tiny_launches(slow):
+        yield Cause("launches", f"{counts}, which take only {time(each)} each", (many - few) * each)
+        return
+    besides = [_kernel_time(arm) * (1 - arm.total("ncu_main_kernel_pct") / 100) for arm in (slow, fast)]
+    if slow.has("ncu_main_kernel_pct") and fast.has("ncu_main_kernel_pct") and besides[0] > besides[1]:
+        share = f"{100 - slow.total('ncu_main_kernel_pct'):.0f}% of its time outside {slow.row['ncu_main_kernel']}"
+        yield Cause("launches", f"{counts}, which spends {share}", besides[0] - besides[1])
+    yield Cause("launches", counts, (many - few) * _LAUNCH_GPU_NS)
+
+
+def _kernel_time(arm: Arm) -> float:
+    return arm.total("trace_kernel_ns") or arm.total("ncu_time_ns")
 
 
 def _fewer_launches(slow: Arm, fast: Arm) -> str:

@@ -123,7 +123,8 @@ class NcuProcess(Instrument):
         """Adds each launch's code. The counters are worth keeping without it."""
         paths = self.folder / "sass.csv", self.folder / "source.csv"
         ncu.write_source_pages(self._program, self._report_path, *paths)
-        sass, source = (path.open(encoding="utf-8", errors="replace") for path in paths)
+        # A source line may end with a carriage return of its own.
+        sass, source = (path.open(encoding="utf-8", errors="replace", newline="\n") for path in paths)
         try:
             with sass, source:
                 found = read_code(sass, [launch.kernel for launch in launches], read_places(source))
