@@ -145,7 +145,7 @@ def test_it_fits_githubs_limit_however_many_and_long_the_entries_are(swept, monk
 
 
 def workflow_steps():
-    _, workflow = examples("docs/how-to/ci.md", "yaml")
+    (workflow,) = examples("docs/how-to/ci.md", "yml")
     return {step.get("name"): step for step in yaml.safe_load(workflow)["jobs"]["gate"]["steps"]}
 
 

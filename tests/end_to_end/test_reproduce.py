@@ -217,7 +217,7 @@ def test_a_case_or_a_cell_that_lacks_an_axis_can_be_selected(swept):
 
 
 def test_status_and_the_gate_give_commands_that_select_the_failures(swept):
-    commands = re.findall("^    kernelsweep reproduce (.*)", run_status(swept.root, [], {}, False), re.MULTILINE)
+    commands = re.findall("^  kernelsweep reproduce (.*)", run_status(swept.root, [], {}, False), re.MULTILINE)
     assert {script_of(swept, words) for words in commands} == {row["reproduce"] for row in swept.table()} - {None}
     assert "again: kernelsweep reproduce kernel=shows\nThe gate fails" in str(run_gate(swept.root, []))
 

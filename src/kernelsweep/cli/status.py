@@ -207,7 +207,7 @@ def _skipped_lines(stages: Sequence[_StageStatus]) -> Iterator[str]:
 
 
 def _failure_lines(cells: _Cells, root: Path, selections: Selections) -> Iterator[str]:
-    """Lists each failure with its log and `reproduce` command, once for the cells that share a build or check."""
+    """Lists each failure with its log, once for the cells that share a build or check, and then their commands."""
     faults = defaultdict(list)
     for plan, cell in cells.items():
         if fault := cell.first_stage_with(FAULTS):
@@ -217,7 +217,8 @@ def _failure_lines(cells: _Cells, root: Path, selections: Selections) -> Iterato
     yield from [f"Went wrong ({len(faults)}):"] if faults else []
     for (status, reason, log), plans in faults.items():
         yield f"  {status}: {_describe_cells(plans)}\n    {reason}\n    {log}"
-        yield f"    {selections.command(cells[plans[0]])}"
+    yield from ["\nThese print a script that runs each again:"] if faults else []
+    yield from (f"  {selections.command(cells[plans[0]])}" for plans in faults.values())
 
 
 def _file_lines(by_kernel: Mapping[str, list[str]], all_files: bool) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Makes a build's private copy for a script of `kernelsweep reproduce`: `python -m kernelsweep.runner.make_copy`."""
 
-import argparse
 import json
 import os
 import sys
@@ -45,6 +44,9 @@ def _interpreter() -> str:
 
 
 def main() -> None:
+    # Not at the top, since every worker imports this module.
+    import argparse
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--content", choices=get_args(Content), required=True)
     parser.add_argument("--into", type=Path, required=True, help="the build's folder")
