@@ -1,10 +1,13 @@
 """Figures and tables from stored Parquet files, without Snakemake."""
 
 import io
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.present.figures.draw_and_save import drawn
@@ -13,12 +16,31 @@ from kernelsweep.present.tables.markdown_latex_csv import write_table
 from kernelsweep.present.views.load_results import Study
 from projects import REPOSITORY
 
-GALLERY, DLMC = (REPOSITORY / "results" / "h100" / name for name in ("gallery", "dlmc"))
+H100 = REPOSITORY / "results" / "h100"
+GALLERY, DLMC = H100 / "gallery", H100 / "dlmc"
 NAMES = ["<script>alert(1)</script>", "a_b & 50%", "$x$", "a|b", "=1+1", "_under", "[*\\#~^{é}]--", "(a)"]
 
 
 def study_of(results, **sections):
     return Study(results, Presentation.model_validate(sections))
+
+
+def copy_tables(results, folder, changes=None):
+    """`changes` maps a column of the summary to a function that gives its new value for a row."""
+    folder.mkdir()
+    for parquet in results.glob("*.parquet"):
+        shutil.copy(parquet, folder)
+    summary = pq.read_table(folder / "summary.parquet")
+    columns = {name: summary[name] for name in summary.column_names}
+    columns |= {name: [*map(value_of, summary.to_pylist())] for name, value_of in (changes or {}).items()}
+    pq.write_table(pa.table(columns, metadata=summary.schema.metadata), folder / "summary.parquet")
+    return folder
+
+
+def fields(page, selector="#cells"):
+    """The texts of the rows of a report's tables, without the button that opens a cell."""
+    script = "rows => rows.map(r => [...r.cells].filter(c => !c.matches('.open')).map(c => c.textContent.trim()))"
+    return page.locator(f"{selector} tbody tr:not(.opened)").evaluate_all(script)
 
 
 def draw(results, derived=None, **figure):

@@ -32,7 +32,7 @@ def report(folder: Path) -> Iterator[Finding]:
             return time.perf_counter() - started
 
         opening = until_painted(lambda: page.goto(ours.as_uri()), lambda: page.wait_for_selector("body[data-ready]"))
-        sorting = until_painted(page.locator("#cells th button", has_text="time_ns").click)
+        sorting = until_painted(page.locator("#cells th button[title=time_ns]").click)
         filtering = until_painted(lambda: page.locator("#cells").get_by_label("Filter by words").fill("k=2"))
         require(page.locator("#cells .position").inner_text().endswith("of 8,250"), "the filter did not work")
         opening_plain = until_painted(lambda: page.goto(plain.as_uri(), timeout=0))

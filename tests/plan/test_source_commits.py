@@ -3,7 +3,7 @@
 import pytest
 
 from kernelsweep.plan.sweep import plan_sweep
-from projects import Project, git
+from projects import git
 
 
 def commit(folder, *paths):
@@ -41,11 +41,9 @@ def test_an_ignored_program_is_dirty_and_ignored_data_is_not(project, ignored, m
 
 
 @pytest.mark.parametrize("ignores", ["*/", ""])
-def test_a_repository_that_only_surrounds_the_project_is_not_named(tmp_path, ignores):
+def test_a_repository_that_only_surrounds_the_project_is_not_named(project, tmp_path, ignores):
     (tmp_path / ".gitignore").write_text(ignores)
     commit(tmp_path, ".gitignore")
-    (tmp_path / "study").mkdir()
-    project = Project(tmp_path / "study")
     project.write("kernel.sh", "true")
     assert commit_of(project) is None
 

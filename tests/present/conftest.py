@@ -1,6 +1,12 @@
-import pytest
+import os
+import shutil
 
-from drawings import NAMES
+import pytest
+from playwright.sync_api import sync_playwright
+
+from drawings import NAMES, copy_tables, study_of
+from kernelsweep.present.figures.draw_and_save import write_figure
+from kernelsweep.present.report.page import write_report
 from projects import Project
 
 # The copy overlaps the kernel by 100 ns.
@@ -51,3 +57,38 @@ def troubled(tmp_path_factory):
     project.configure({"defaults": defaults, "kernels": kernels, "experiments": experiments})
     project.run()
     return project.root / "results"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not (program or os.environ.get("KERNELSWEEP_NEEDS_CHROMIUM")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    """Any error, dialog or request beyond the file itself fails the test."""
+    page, complaints = browser.new_context(offline=True, permissions=["clipboard-read"]).new_page(), []
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+    page.on(
+        "request",
+        lambda sent: sent.url.startswith(("data:", "blob:")) or sent.is_navigation_request() or complaints.append(sent),
+    )
+
+    def opened(results, changes=None, **sections):
+        study = study_of(copy_tables(results, tmp_path / "results", changes), **sections)
+        for name in study.presentation.figures:
+            write_figure(study, name)
+        # Alone in another folder.
+        page.goto(write_report(study).rename(tmp_path / "report.html").as_uri())
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield opened
+    page.context.close()
+    assert complaints == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drawings import assert_equal, draw, read
+from drawings import GALLERY, assert_equal, copy_tables, draw, read, tabulate
 from kernelsweep.errors import ConfigError
 
 FAULTS = ("1 wrong", "1 failed", "1 unsupported")
@@ -117,3 +117,11 @@ def test_an_unchecked_baseline_is_owned_up_to_where_it_is_not_shown(troubled):
 
 def test_one_rival_needs_no_hue_where_baselines_are_not_drawn(troubled):
     assert draw(troubled, experiment="trusting", kind="forest", y="n").csv.verdict.tolist() == ["faster"]
+
+
+def test_metrics_have_labels_and_those_of_a_sampled_profile_are_marked(tmp_path):
+    results = copy_tables(GALLERY, tmp_path / "results", {"ncu_sampled": lambda row: row["kernel"] == "strided"})
+    keys, caveat = {"x": "kernel", "over": ["dataset", "k"]}, "15 estimated from a sample of launches"
+    made = draw(results, y="dram__bytes.sum", **keys)
+    assert ("DRAM traffic (MB)" in made.said, caveat in made.said, "dram__bytes.sum" in made.csv) == (True,) * 3
+    assert caveat not in tabulate(results, tmp_path, values="time_ns").markdown

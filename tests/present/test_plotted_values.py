@@ -164,6 +164,8 @@ def test_rivals_means_cover_the_same_cells_or_say_that_they_do_not(same_cells):
     assert_equal(made.csv.set_index("kernel").time_ns, cells.groupby("kernel").time_ns.agg(geomean))
     assert made.csv.cells.tolist() == ([12] * 4 if same_cells else [15, 15, 15, 12])
     assert ("Means leave out 9 values" if same_cells else "cover different cells") in made.said
+    extent = "Means cover" if same_cells else "Some means cover as few as"
+    assert f"{extent} 12 of 15 cells, without k = 2." in made.said
 
 
 def test_each_sparsity_keeps_its_own_datasets_when_it_is_the_hue():

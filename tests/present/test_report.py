@@ -1,132 +1,180 @@
-"""The report in headless Chromium."""
+"""What the report says, in headless Chromium: the answer, the ranking, the evidence, failures and provenance."""
 
-import os
-import shutil
+import shlex
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from drawings import DLMC, GALLERY, NAMES, geomean, read, study_of
-from kernelsweep.present.figures.draw_and_save import write_figure
-from kernelsweep.present.report.page import write_report
+from drawings import GALLERY, H100, NAMES, copy_tables, fields, geomean, read, study_of
+from kernelsweep import __version__
+from kernelsweep.present.views.explanations import Explainer
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not (program or os.environ.get("KERNELSWEEP_NEEDS_CHROMIUM")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def open_report(browser, tmp_path):
-    """Any error, dialog or request beyond the file itself fails the test."""
-    page, complaints = browser.new_context(offline=True).new_page(), []
-    page.on("pageerror", complaints.append)
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request", lambda sent: sent.url.startswith("data:") or sent.is_navigation_request() or complaints.append(sent)
+def card(page, experiment, section="#answer"):
+    titles = page.locator(f"{section} article > h3").evaluate_all(
+        "all => all.map(h => h.firstChild.textContent.trim())"
     )
-
-    def opened(results, **sections):
-        shutil.copytree(
-            results, tmp_path / "results", ignore=lambda _, names: [n for n in names if ".parquet" not in n]
-        )
-        study = study_of(tmp_path / "results", **sections)
-        for name in study.presentation.figures:
-            write_figure(study, name)
-        # Alone in another folder.
-        page.goto(write_report(study).rename(tmp_path / "report.html").as_uri())
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield opened
-    page.context.close()
-    assert complaints == []
+    return page.locator(f"{section} article").nth(titles.index(experiment))
 
 
-def cells(page, selector="#cells"):
-    return page.locator(f"{selector} tbody tr").evaluate_all(
-        "rows => rows.map(r => [...r.cells].map(c => c.textContent))"
+def test_the_first_screen_names_the_fastest_kernel_its_cells_and_its_cause_and_then_the_failures(open_report):
+    page, summary = open_report(GALLERY), read(GALLERY)
+    means = summary.query("k != 2").groupby("kernel").speedup.agg(geomean)
+    expect(page.locator(".claim")).to_have_text(
+        f"fastest coalesced is the fastest on average: {means.coalesced:.2f}× as fast as the baseline cusparse, "
+        f"and {means.coalesced / means.vectorised:.2f}× as fast as the runner-up vectorised."
     )
+    expect(page.locator(".headline")).to_contain_text(
+        "over 12 of 15 cells. Left out, since not all have a time there: k = 2."
+    )
+    expect(page.locator(".faults")).to_contain_text("vectorised, 3 cells: check: k must be a multiple of 4")
+    for part in (".claim", ".reason", ".faults"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+    cause = page.locator(".reason b").inner_text().removeprefix("Why: ").removesuffix(".")
+    page.get_by_role("link", name="Evidence").click()
+    expect(page.locator("#why .item[open] > summary")).to_contain_text("kernel=coalesced")
+    expect(page.locator("#why .item[open] .cause")).to_have_text(cause)
 
 
-def test_it_sorts_filters_and_turns_pages(open_report):
-    page, summary = open_report(DLMC, derived={"density": "dataset_nnz / dataset_rows / dataset_cols"}), read(DLMC)
-    position = page.locator("#cells .position")
-    expect(position).to_have_text("1 to 25 of 648")
-    for ascending in (True, False):
-        page.locator("#cells th button", has_text="time_ns").click()
-        expected = summary.sort_values("time_ns", ascending=ascending, kind="stable")[["kernel", "dataset"]]
-        assert [row[:2] for row in cells(page)] == expected.values[:25].tolist()
-    page.locator("#cells button", has_text="Next").click()
-    assert [row[:2] for row in cells(page)] == expected.values[25:50].tolist()
-
-    page.get_by_label("Filter kernel").fill("coal")
-    chosen = summary.query("kernel == 'coalesced' and time_ns < 8000")
-    for typed in ("< 8us", "<8,000", "< 8K", "< 0.008 ms"):
-        page.get_by_label("Filter time_ns").fill(typed)
-        expect(position).to_have_text(f"1 to 25 of {len(chosen)}")
-    page.locator("#cells").get_by_label("Filter by words").fill("0.98/ faster")
-    chosen = chosen.query("dataset_sparsity == '0.98' and verdict == 'faster'").sort_values("time_ns", ascending=False)
-    assert [row[1] for row in cells(page)] == chosen.dataset.tolist()[:25]
-    assert float(cells(page)[0][-1]) == pytest.approx(0.02, rel=0.05)
-
-    page.locator(".chooser summary").click()
-    page.get_by_label("dataset_nnz").check()
-    assert cells(page)[0][-1] == str(chosen.dataset_nnz.iloc[0])
-    page.get_by_label("Filter kernel").fill("none such")
-    expect(position).to_have_text("Nothing matches")
+def test_kernels_that_share_no_cell_are_ranked_for_each_value_of_an_axis(open_report):
+    page, summary = open_report(H100 / "vector_sparse"), read(H100 / "vector_sparse", experiment="spmm")
+    for number, (v, cells) in enumerate(summary.groupby("v")):
+        means = cells.groupby("kernel").speedup.agg(geomean).sort_values(ascending=False)
+        rows = fields(page, f"#ranking table >> nth={number} >>")
+        assert [row[1] for row in rows] == means.index.tolist()
+        assert [float(row[3].removesuffix("×")) for row in rows] == pytest.approx(means.tolist(), rel=0.005)
+        expect(page.locator(".claim").nth(number)).to_contain_text(f"v = {v}: {means.index[0]} measures fastest")
+        expect(page.locator("#ranking .scrolling + .note").nth(number)).to_contain_text("over all 9 cells")
+    assert number == 2
 
 
-def test_it_leads_with_the_answer_and_sets_the_arms_side_by_side(open_report):
-    page, summary = open_report(GALLERY, figures={"f": {}}, tables={"t": {"over": ["dataset", "k"]}}), read(GALLERY)
-    sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
-    assert sections == ["answer", "why", "figures", "tables", "cells", "failures", "provenance"]
-    mean = geomean(summary.query("kernel == 'coalesced' and k != 2").speedup)
-    expect(page.locator("#answer")).to_contain_text(f"coalesced averages {mean:.2f}× the speed of cusparse")
-    expect(page.locator("#answer")).to_contain_text("3 × check: k must be a multiple of 4")
-    assert page.locator("#figures img").evaluate("picture => picture.naturalWidth") >= 999
+def test_a_study_without_verdicts_or_without_timings_still_has_a_winner(open_report):
+    page = open_report(H100 / "sampling")
+    expect(card(page, "latency")).to_contain_text("triton:argmax is tied for fastest on average: 1.35× as fast")
+    expect(card(page, "latency")).to_contain_text("9 unclear")
+    expect(card(page, "why")).to_contain_text("triton:fused! measures fastest: 1.06× as fast")
+    expect(card(page, "why")).to_contain_text("the GPU's busy time in the trace")
+    explanation = Explainer(study_of(H100 / "sampling")).explain(46, 45)
+    expect(card(page, "why").locator(".reason")).to_contain_text(explanation.text.removeprefix(explanation.claim))
 
+
+def test_a_baseline_that_beats_a_search_is_named_as_the_fastest(open_report):
+    page, best = open_report(H100 / "tuning"), read(H100 / "tuning", "best").iloc[0]
+    expect(page.locator(".claim")).to_contain_text(
+        f"cublas is the baseline, and is the fastest: {1 / best.baseline_speedup:.2f}×"
+    )
+    expect(page.locator(".headline")).to_contain_text(f"{best.winner} is tied for best")
+
+
+def test_a_kernel_that_was_wrong_or_crashed_does_not_win_and_names_stay_text(open_report, troubled):
+    page = open_report(troubled, tables={NAMES[2]: {"experiment": NAMES[1], "rows": "name", "columns": "kernel"}})
+    race = card(page, "race")
+    expect(race.locator(".claim b")).to_have_text("base")
+    for words in ("over 3 of 4 cells", "Not ranked: fast (1 wrong); near (1 failed).", "4 unchecked"):
+        expect(race).to_contain_text(words)
+    assert [(row[0], row[1], row[5]) for row in fields(page, "#ranking table >> nth=0 >>")] == [
+        ("1", "base", "baseline"),
+        ("2", "loose", "mixed"),
+        ("–", "fast", "wrong"),
+        ("–", "near", "failed"),
+    ]
+    expect(card(page, "race", "#ranking").locator("details")).to_contain_text("Speedup over fast")
+    expect(card(page, "cases").locator("h3")).to_have_text("cases 4 ok, 1 failed")
+    expect(card(page, "cases").locator(".claim")).to_contain_text("on is the fastest")
+    expect(card(page, "switch")).to_contain_text("kernel = loose: n = ")
+    expect(card(page, "modes")).to_contain_text("The results of plain were not checked.")
+    expect(card(page, "modes").locator(".claim")).to_contain_text("plain is the baseline, and measures fastest: 2.00×")
+    expect(card(page, NAMES[1])).to_contain_text(f"2.00× as fast as the runner-up {NAMES[0]}")
+    expect(page.locator(".faults")).to_contain_text("6 went wrong")
+
+    page.locator("#failures summary", has_text="kernel=near n=3").click()
+    expect(page.locator("#failures .item", has_text="kernel=near n=3")).to_contain_text("<b>out of memory</b>")
+    assert [row[0] for row in fields(page, "#tables")] == NAMES
+    page.get_by_label("Filter kernel").fill("<script>")
+    assert {*NAMES} <= {text for row in fields(page) for text in row}
+    assert page.locator("main script, main pre b").count() == 0
+    page.locator("#why").get_by_label("Filter by words").fill("managed")
+    assert ["GPU busy time trace_time_ns", "2 µs", "1 µs", "2×"] in fields(page, "#why")
+
+
+def test_the_arms_metrics_stand_side_by_side_with_labels_and_estimates_are_marked(open_report):
+    page, summary = open_report(GALLERY, {"ncu_sampled": lambda row: row["kernel"] == "strided"}), read(GALLERY)
     slowest = summary.loc[summary.speedup.idxmin()]
     baseline = read(GALLERY, kernel="cusparse", dataset=slowest.dataset, k=slowest.k).iloc[0]
     expect(page.locator("#why summary").first).to_contain_text(
         f"kernel=strided dataset={slowest.dataset} k={slowest.k}"
     )
-    lines = {name: texts for name, *texts in cells(page, "#why")[1:]}
-    assert lines["dram__bytes.sum"][:2] == [f"{arm['dram__bytes.sum'] / 1e6:.2f} MB" for arm in (slowest, baseline)]
+    expect(page.locator("#why .item[open] > div > :first-child")).to_contain_text(f"{1 / slowest.speedup:.1f}x")
+    rows = fields(page, "#why")[1:]
+    lines = {heading.split()[-1]: texts for heading, *texts in rows}
+    traffic = [f"{arm['dram__bytes.sum'] / 1e6:.2f} MB" for arm in (slowest, baseline)]
+    assert ["DRAM traffic dram__bytes.sum", f"≈ {traffic[0]}", traffic[1]] in [row[:3] for row in rows]
     assert lines["trace_launches"] == ["1", "3", "0.333×"]
     ratios = [min(pair) / max(pair) for name in lines if (pair := (slowest[name], baseline[name]))[1] == pair[1]]
     assert (len(ratios) > 10, ratios) == (True, sorted(ratios))
-    for fact in ("NVIDIA H100", slowest.driver, slowest.commit, "release 13.0", "strided.cu -o {out}"):
+    expect(page.locator("#why")).to_contain_text("kernel=strided is estimated from a sample of its launches")
+
+
+def test_the_evidence_has_the_hottest_lines_and_the_difference_in_machine_code(open_report, tmp_path):
+    listings = {"cusparse": "LDG.E R0, [R2]\nEXIT", "strided": "LDG.E R0, [R2]\n" * 501 + "EXIT"}
+    digests = {"cusparse": "cusparse", "coalesced": "cusparse", "strided": "strided"}
+    cells = read(GALLERY).query("kernel in @digests").assign(digest=lambda cells: cells.kernel.map(digests))
+    results = copy_tables(GALLERY, tmp_path / "with code", {"machine_code": lambda row: digests.get(row["kernel"])})
+    code = cells[["cell", "digest"]].assign(kernel_name="spmm()", listing=cells.digest.map(listings))
+    code.to_parquet(results / "machine_code.parquet")
+    line = {"file": "/src/a.cu", "line": 14, "source": "if (a<b>c) x = 1;", "share_pct": 61.5, "stall": "barrier"}
+    cells.query("kernel == 'strided'")[["cell"]].assign(**line).to_parquet(results / "source_lines.parquet")
+    page = open_report(results)
+
+    opened = page.locator("#why .item[open]")
+    expect(opened.locator("h4")).to_contain_text(["Hottest lines of kernel=strided", "Machine code", "Metrics"])
+    hottest, counts = fields(page, "#why")[:2]
+    assert (hottest, counts[1:]) == (["a.cu:14", line["source"], "61.5%", "a barrier"], ["501", "1"])
+    expect(opened.locator("pre")).to_be_hidden()
+    opened.locator("summary", has_text="Listing").click()
+    expect(opened.locator("pre .added").last).to_have_text("+LDG.E R0, [R2]")
+    assert opened.locator("pre span").count() == 400
+    expect(opened).to_contain_text("kernelsweep why kernel=strided dataset=uniform k=512 --listing")
+    page.locator("#why").get_by_label("Filter by words").fill("coalesced")
+    expect(opened).to_contain_text("machine code is identical")
+
+
+def test_each_failure_has_its_script_or_else_the_command_that_prints_it(open_report):
+    script, name = "#!/bin/sh\necho '<b>'\n", "it's $(two) words"
+    changes = {
+        "reproduce": lambda row: script if row["dataset"] == "uniform" else None,
+        "dataset": lambda row: name if row["dataset"] == "banded" else row["dataset"],
+    }
+    page, copied = open_report(GALLERY, changes), []
+    for dataset in ("uniform", "two"):
+        page.locator("#failures").get_by_label("Filter by words").fill(dataset)
+        page.locator("#failures").get_by_role("button", name="Copy").click()
+        expect(page.get_by_role("button", name="Copied")).to_be_visible()
+        copied.append(page.evaluate("navigator.clipboard.readText()"))
+        assert page.locator("#failures .script").text_content() == copied[-1]
+    assert copied[0] == script
+    assert shlex.split(copied[1]) == ["kernelsweep", "reproduce", "kernel=vectorised", f"dataset={name}", "k=2"]
+
+
+def test_each_measurement_has_the_users_commit_apart_from_kernelsweeps_version(open_report):
+    commits = {
+        "cusparse": "a" * 12,
+        "strided": f"{'b' * 12}-dirty, lib@{'c' * 12}",
+        "coalesced": None,
+        "vectorised": None,
+    }
+    changes = {"commit": lambda row: commits[row["kernel"]], "kernelsweep_version": lambda _: "0.0.7"}
+    page = open_report(GALLERY, changes)
+    assert {(" ".join(row[0].split()), row[1], row[3], row[5]) for row in fields(page, ".commits")} == {
+        ("a" * 12, "15", "cusparse", "0.0.7"),
+        (f"{'b' * 12} dirty lib@{'c' * 12}", "15", "strided", "0.0.7"),
+        ("None: git did not track them", "30", "coalesced; vectorised", "0.0.7"),
+    }
+    facts = ("NVIDIA H100", read(GALLERY).driver[0], "release 13.0", "strided.cu -o {out}")
+    for fact in (*facts, f"drawn by kernelsweep {__version__}"):
         expect(page.locator("#provenance")).to_contain_text(fact)
-
-
-def test_it_shows_what_went_wrong_and_names_stay_text(open_report, troubled):
-    page = open_report(troubled, tables={NAMES[2]: {"experiment": NAMES[1], "rows": "name", "columns": "kernel"}})
-    answer = page.locator("#answer")
-    for claim in (
-        "on averages 1.4",
-        "near is 2.",
-        "× as fast as base",
-        "× as long as fast",
-        f"{NAMES[0]} takes 2.00×",
-        "6 went wrong",
-    ):
-        expect(answer).to_contain_text(claim)
-    wrong = answer.locator("article", has_text="race").locator("li", has_text="fast is 2.")
-    expect(wrong.locator(".badge")).to_have_text("wrong")
-    expect(wrong).to_contain_text("as fast as base, in 2 of 4")
-    expect(answer.locator("h3", has_text="cases")).to_have_text("cases 4 ok, 1 failed")
-    expect(page.locator("#failures .item", has_text="kernel=near n=3")).to_contain_text("<b>out of memory</b>")
-    assert [row[0].strip() for row in cells(page, "#tables")] == NAMES
-    page.get_by_label("Filter kernel").fill("<script>")
-    assert {NAMES[0], *NAMES} <= {text for row in cells(page) for text in row}
-    assert page.locator("main script, main pre b").count() == 0
-    page.locator("#why").get_by_label("Filter by words").fill("managed")
-    assert ["trace_time_ns", "2 µs", "1 µs", "2×"] in cells(page, "#why")
+    page.get_by_label("Open kernel=strided").first.click()
+    expect(page.locator(".opened")).to_contain_text(commits["strided"])

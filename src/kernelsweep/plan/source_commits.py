@@ -24,7 +24,7 @@ class SourceCommits:
         self._own = git.work_tree_around(os.path.realpath(root))
         self._config_files = [os.path.realpath(root / path) for path in config_files]
         # The harness has kernelsweep's version, and an exported revision has its own commit.
-        self._not_sources = [os.path.realpath(each) for each in (*kernelsweep.__path__, root / layout.RESULTS)]
+        self._not_sources = [os.path.realpath(each) for each in (*kernelsweep.__path__, str(root / layout.RESULTS))]
         self._work_tree_around = cache(git.work_tree_around)
         self._tracked, self._commit = cache(git.tracked_files), cache(git.current_commit)
         self._describe = cache(self._describe_files)

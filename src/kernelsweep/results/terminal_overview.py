@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
 from statistics import geometric_mean
@@ -15,6 +15,7 @@ from rich.table import Column, Table
 from kernelsweep.grouping import grouped
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import SECONDARY, TIME, Measure
+from kernelsweep.results.cell_coverage import name_left_out
 from kernelsweep.results.cell_results import PROBLEM_STATUSES, CellResults, is_ruled_out
 from kernelsweep.results.record_metrics import Row
 from kernelsweep.results.row_warnings import differs_from_time
@@ -136,7 +137,21 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
     elif split:
         console.print(f"  Geometric means over the cells that the timed lines of one {split[0]} share.")
     elif others:
-        console.print(f"  Geometric means over the {len(shared[()])} cells that all the timed lines share.")
+        extent = f"{len(shared[()]):,} cells" if len(shared[()]) > 1 else "one cell"
+        console.print(f"  Geometric means over the {extent} that all the timed lines share.")
+    for group, cells in shared.items() if all(shared.values()) else ():
+        every = dict.fromkeys(position for _, rows in groups[group] for position in rows)
+        if left_out := [position for position in every if position not in cells]:
+            axes_left = [name for name in others if name not in split]
+            which = name_left_out(_coordinates(axes_left, left_out), _coordinates(axes_left, cells), "{}={}".format)
+            opening = f"At {split[0]}={group[0]} they" if split else "They"
+            console.print(
+                f"  {opening} cover {len(cells):,} of {len(every):,} cells. Left out: {which}.", soft_wrap=True
+            )
+
+
+def _coordinates(axes: Sequence[str], positions: Iterable[_Values]) -> list[dict[str, str | None]]:
+    return [{axis: value or None for axis, value in zip(axes, position, strict=True)} for position in positions]
 
 
 def _differs_from_time_anywhere(measure: Measure, lines: Sequence[Line]) -> bool:

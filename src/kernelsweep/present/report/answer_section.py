@@ -1,157 +1,161 @@
-"""The report's "Answer" section: which arms of each experiment are faster or slower, and by how much."""
+"""The report's first screen: each experiment's fastest right arm, by how much, on which cells, and why."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import geometric_mean
 
-from kernelsweep.config.figure_and_table_models import Table
 from kernelsweep.config.result_columns import BEST
-from kernelsweep.grouping import grouped
-from kernelsweep.model.measure_registry import SECONDARY
-from kernelsweep.present.views.aggregation import Mark, Metric
-from kernelsweep.present.views.labels import Naming
+from kernelsweep.present.report.ranking_section import RankingTable, coverage_of, ranking_tables, ratio_text, time_text
+from kernelsweep.present.report.reasons import Pair, Reason, Reasons
 from kernelsweep.present.views.load_results import Study
-from kernelsweep.present.views.missing_values import gap_by_status, gap_notes
-from kernelsweep.present.views.selection import Selection
-from kernelsweep.present.views.units import plain_text, ratio_texts
-from kernelsweep.results.row_warnings import verdict_conflict
+from kernelsweep.present.views.missing_values import UNCHECKED
+from kernelsweep.present.views.ranking import Arm, Contest, Ranking
 from kernelsweep.results.terminal_overview import counted
-from kernelsweep.results.winner_sentences import describe_winner, duration
+from kernelsweep.results.winner_sentences import describe_winner
 
-_NO_VERDICT = "no verdict"
+_MIRRORED = {"faster": "slower", "slower": "faster"}
 
 
-class Conclusion(NamedTuple):
-    """One line of the answer: how one arm performed, against its baseline if it has one."""
+@dataclass
+class Headline:
+    """The outcome of one ranking, or of one problem of a search."""
 
-    arm: str
-    # A verdict, `mixed`, `wrong` or _NO_VERDICT; or the outcome of a search.
+    scope: str
+    # `fastest`, `unconfirmed`, `tied`, `only one` or `no winner`; or the outcome of a search.
     badge: str
+    winner: str
     claim: str
-    detail: str
+    details: list[str] = field(default_factory=list)
+    reason: Reason | None = None
 
 
 @dataclass
 class Answer:
-    """The summary of one experiment: its counts of statuses, a conclusion for each arm, and notes."""
+    """What the report says of one experiment."""
 
     experiment: str
     statuses: str
-    conclusions: list[Conclusion]
-    notes: list[str]
+    headlines: list[Headline]
+    tables: list[RankingTable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
-def answer_of(study: Study, experiment: str) -> Answer:
+def answer_of(study: Study, experiment: str, reasons: Reasons) -> Answer:
     rows = [rest for name, *rest in study.own_rows("summary", "experiment", "status", "reason") if name == experiment]
-    statuses, reasons = (
-        Counter(status for status, _ in rows),
-        Counter(why for status, why in rows if status == "skipped"),
-    )
-    answer = Answer(experiment, counted(statuses), [], [f"Skipped: {reason}." for reason, _ in reasons.most_common(3)])
+    skipped = Counter(why for status, why in rows if status == "skipped")
+    answer = Answer(experiment, counted(Counter(status for status, _ in rows)), [])
     if experiment in study.tuned_axes:
-        answer.conclusions = _winners(study, experiment)
-        return answer
-    # Naming `baseline` brings in the comparisons with every one.
-    view = Table(experiment=[experiment], rows=["baseline"], values=["speedup", "time_ns"])
-    selection = Selection(study, view, ("experiments", experiment))
-    if not any(entry.row["time_ns"] for entry in selection.entries):
-        return answer
-    is_compared, naming = selection.has_speedups, Naming(selection)
-    measure = Metric.of(selection, "speedup" if is_compared else "time_ns", has_intervals=is_compared)
-    arms = selection.varying(a for a in selection.axes if a in selection.arms and a != "baseline") or ["kernel"]
-    for baseline, entries in grouped(measure.without_baselines(), lambda entry: entry.row["baseline"]).items():
-        marks = measure.marks(arms, arms, entries)
-        for mark in sorted(marks, key=lambda m: (m.value is None, (m.value or 0) * (-1 if is_compared else 1))):
-            wording = (
-                _describe_speedup(mark, measure, naming.value("baseline", baseline))
-                if is_compared
-                else _describe_time(mark, measure)
-            )
-            conclusion = _with_gaps(Conclusion(naming.key(arms, mark.key(arms)), *wording), mark, measure)
-            answer.conclusions.append(_with_disagreements(conclusion, mark, selection))
-    answer.notes[:0] = dict.fromkeys([*gap_notes(selection, measure.gaps), *measure.caveats])
+        answer.headlines = _winners(study, experiment, reasons)
+    else:
+        contest = Contest(study, experiment)
+        for ranking in contest.rankings():
+            answer.headlines.append(_headline(contest, ranking, reasons))
+            answer.tables += ranking_tables(contest, ranking)
+        answer.notes = contest.caveats()
+    answer.notes += [f"Skipped: {reason}." for reason, _ in skipped.most_common(3)]
+    answer.headlines = answer.headlines or [Headline("", "no winner", "", "No cell has a time.")]
     return answer
 
 
-def _winners(study: Study, experiment: str) -> list[Conclusion]:
-    rows = (
-        dict(zip(BEST, own, strict=True))
-        for name, *own in study.own_rows("best", "experiment", *BEST)
-        if name == experiment
+def _headline(contest: Contest, ranking: Ranking, reasons: Reasons) -> Headline:
+    unranked = [f"{arm.name} ({counted(arm.gaps)})" for arm in ranking.unranked]
+    details = [f"Not ranked: {_first_few(unranked)}."] * bool(unranked)
+    if not ranking.ranked:
+        return Headline(ranking.scope, "no winner", "", "No kernel is both right and timed.", details)
+    if not ranking.shared:
+        names = _first_few([arm.name for arm in ranking.ranked])
+        return Headline(ranking.scope, "no winner", "", f"No cell has a time for all of these: {names}.", details)
+    winner, *rivals = ranking.ranked
+    if winner.has(["failed", "timeout"]):
+        details.append(f"It has no time for some cells: {counted(winner.gaps)}.")
+    if any(entry.row["check_status"] in UNCHECKED for cell, entry in winner.entries.items() if cell in winner.timed):
+        details.append(f"The results of {winner.name} were not checked.")
+    if not rivals:
+        among = "the only one left to rank" if unranked else "the only one measured"
+        claim = f"is {among}, at {time_text(contest, winner, ranking.shared)}."
+        return Headline(ranking.scope, "only one", winner.name, claim, [coverage_of(contest, ranking), *details])
+
+    runner_up = rivals[0]
+    opponent = next((arm for arm in rivals if arm.is_baseline), runner_up)
+    leads = {arm: ratio_text(ranking.means[winner] / ranking.means[arm]) for arm in (opponent, runner_up)}
+    versus = ", and ".join(
+        f"{lead} as fast as the {'baseline' if arm.is_baseline else 'runner-up'} {arm.name}"
+        for arm, lead in leads.items()
     )
-    texts = map(describe_winner, rows)
-    return [Conclusion(f"{each.problem}:", each.outcome, each.claim, "; ".join(each.details)) for each in texts]
+    verdicts, by_cell = _verdicts(winner, opponent), _lead_by_cell(ranking, contest.margin)
+    if _is_tied(ranking, contest.margin):
+        badge, standing = "tied", "is tied for fastest"
+    elif "faster" in verdicts:
+        badge, standing = "fastest", "is the fastest"
+    else:
+        badge, standing = "unconfirmed", "measures fastest"
+    claim = "is the baseline, and " * winner.is_baseline + standing + " on average" * bool(by_cell) + f": {versus}."
+    details = [coverage_of(contest, ranking), *_evidence(contest, ranking, opponent, verdicts), *by_cell, *details]
+    return Headline(ranking.scope, badge, winner.name, claim, details, reasons.of_ranking(contest, ranking, opponent))
 
 
-def _with_gaps(conclusion: Conclusion, mark: Mark, measure: Metric) -> Conclusion:
-    """Adds the counts of missing values. An arm with a wrong result is marked `wrong`, however fast it is."""
-    gaps = Counter(measure.gaps[entry] for entry in mark.entries if entry in measure.gaps)
-    if gaps and len(mark.entries) > gaps.total():
-        conclusion = conclusion._replace(
-            claim=f"{conclusion.claim}, in {len(mark.entries) - gaps.total():,} of {len(mark.entries):,}"
-        )
-    is_wrong = any(gap_by_status(entry) == "wrong" for entry in mark.entries)
-    detail = "; ".join(filter(None, (counted(gaps), conclusion.detail)))
-    return conclusion._replace(badge="wrong" if is_wrong else conclusion.badge, detail=detail)
+def _is_tied(ranking: Ranking, margin: float) -> bool:
+    """Whether the lead over the runner-up is within the margin, or the two arms' intervals overlap."""
+    winner, runner_up = ranking.ranked[:2]
+    pairs = [(winner.entries[cell].row, runner_up.entries[cell].row) for cell in ranking.shared]
+    if ranking.means[winner] <= ranking.means[runner_up] * (1 + margin):
+        return True
+    lows = [1 if winner.is_baseline else own["speedup_low"] for own, _ in pairs]
+    highs = [1 if runner_up.is_baseline else other["speedup_high"] for _, other in pairs]
+    return all(lows) and all(highs) and geometric_mean(lows) <= geometric_mean(highs)
 
 
-def _with_disagreements(conclusion: Conclusion, mark: Mark, selection: Selection) -> Conclusion:
-    """Adds where another measure, such as latency, contradicts the verdict on time.
-
-    A gain on the GPU that the caller does not see must not stand as a plain `faster`.
-    """
-    disagreements = Counter(
-        verdict_conflict(
-            each, entry.row["verdict"], entry.row["speedup"], own, selection.own(entry, each.columns.margin)
-        )
-        for each in SECONDARY
-        for entry in mark.entries
-        if (own := selection.own(entry, each.columns.verdict))
-    )
-    del disagreements[None]
-    if not disagreements:
-        return conclusion
-    of_all = f" of {len(mark.entries):,}"
-    wording = (
-        f"{words} in {count:,}{of_all}" if mark.entries[1:] else f"{words}" for words, count in disagreements.items()
-    )
-    badge = "wrong" if conclusion.badge == "wrong" else "mixed"
-    return conclusion._replace(badge=badge, claim=f"{conclusion.claim}, but {' and '.join(wording)}")
+def _verdicts(winner: Arm, opponent: Arm) -> Counter[str]:
+    """The winner's verdicts against its opponent, on every cell that has one, and not only those in the mean."""
+    if winner.is_baseline:
+        return Counter(_MIRRORED.get(each) or each for e in opponent.entries.values() if (each := e.row["verdict"]))
+    return Counter(each for e in winner.entries.values() if opponent.is_baseline and (each := e.row["verdict"]))
 
 
-def _describe_time(mark: Mark, measure: Metric) -> tuple[str, str, str]:
-    """The badge, claim and detail for an arm without a baseline."""
-    if not (times := [measure.numbers[entry] for entry in mark.used or mark.entries if entry in measure.numbers]):
-        return _NO_VERDICT, "has no time", ""
-    details = [f"geomean of {len(times):,}"] * (len(times) > 1) + ["the others ran other cells"] * (not mark.used)
-    return _NO_VERDICT, f"takes {duration(measure.mean_of(times))}", "; ".join(details)
+def _evidence(contest: Contest, ranking: Ranking, opponent: Arm, verdicts: Counter[str]) -> list[str]:
+    if not verdicts:
+        return ["No verdict: the difference was not tested."]
+    extent = f", on all {verdicts.total():,} cells that the two have" * (verdicts.total() > len(ranking.shared))
+    sentences = [f"Verdicts against {opponent.name}{extent}: {counted(verdicts)}."]
+    judged = ranking.ranked[0] if opponent.is_baseline else opponent
+    if objections := contest.objections(judged.entries.values()):
+        sentences.append(f"Another measure disagrees: {judged.name} is {' and '.join(objections)}.")
+    return sentences
 
 
-def _describe_speedup(mark: Mark, measure: Metric, baseline: str) -> tuple[str, str, str]:
-    """The badge, claim and detail for an arm with a baseline.
+def _lead_by_cell(ranking: Ranking, margin: float) -> list[str]:
+    """Says so if the arm with the best mean trails another in some cell, by more than the margin."""
+    speed, winner = ranking.speed, ranking.ranked[0]
+    leaders = {cell: max(ranking.ranked, key=lambda arm: speed(arm, cell)) for cell in ranking.shared}
+    if all(speed(leader, cell) <= speed(winner, cell) * (1 + margin) for cell, leader in leaders.items()):
+        return []
+    counts = [f"{arm.name} in {count:,}" for arm, count in Counter(leaders.values()).most_common()]
+    return [f"Fastest cell by cell: {_first_few(counts)}."]
 
-    The claim is only as strong as all of the arm's verdicts, including those outside the mean.
-    """
-    measured = [entry for entry in mark.entries if entry in measure.numbers]
-    if not (speedups := [measure.numbers[entry] for entry in measured]):
-        return _NO_VERDICT, f"could not be compared with {baseline}", ""
-    verdicts = Counter(entry.row["verdict"] or _NO_VERDICT for entry in measured)
-    badge = "mixed" if len(verdicts) > 1 else "".join(verdicts)
-    mean = mark if mark.used else Mark(mark.entries, measured, measure.mean_of(speedups))
-    inverse = Mark(mean.entries, mean.used, 1 / (mean.value or 1))
-    texts = ratio_texts([mean, inverse], 3)
-    claim = {
-        "faster": f"is {texts[mean].value}× as fast as {baseline}",
-        "slower": f"takes {texts[inverse].value}× as long as {baseline}",
-        "same": f"is as fast as {baseline}, within the margin",
-        "unclear": f"cannot be told from {baseline}",
-        "mixed": f"averages {texts[mean].value}× the speed of {baseline}",
-        _NO_VERDICT: f"measures {texts[mean].value}× the speed of {baseline}",
-    }[badge]
-    if not speedups[1:]:
-        interval = texts[mean].interval
-        return badge, claim, f"speedup {texts[mean].value}×" + (f", from {' to '.join(interval)}" if interval else "")
-    covered = f"geomean of {len(mean.used):,}" + ", where the others ran other cells" * (not mark.used)
-    of_all = f"of all {len(speedups):,}: " * (len(speedups) > len(mean.used))
-    spread = f"speedups from {plain_text(min(speedups), 3)}× to {plain_text(max(speedups), 3)}×"
-    return badge, claim, f"{covered}; {of_all}{counted(verdicts)}; {spread}"
+
+def _first_few(names: Sequence[str], most: int = 4) -> str:
+    return "; ".join(names[:most]) + f"; and {len(names) - most:,} more" * (len(names) > most)
+
+
+def _winners(study: Study, experiment: str, reasons: Reasons) -> list[Headline]:
+    headlines = []
+    baseline_cells = dict(study.own_rows("summary", "cell", "baseline_cell"))
+    for name, cell, *own in study.own_rows("best", "experiment", "cell", *BEST):
+        if name != experiment:
+            continue
+        text = describe_winner(row := dict(zip(BEST, own, strict=True)))
+        winner = row["winner"] or ""
+        details = [f"{each[0].upper()}{each[1:].removesuffix('.')}." for each in text.details if each]
+        headline = Headline(text.problem, text.outcome, winner, f"{text.claim.removeprefix(winner).strip()}.", details)
+        if row["baseline_verdict"] == "slower":
+            lead = ratio_text(1 / row["baseline_speedup"])
+            claim = f"is the baseline, and is the fastest: {lead} as fast as the search's winner."
+            headline = Headline("", "fastest", row["baseline"], claim, [f"For {text.problem}, {text.claim}.", *details])
+        rivals = [(baseline_cells.get(cell), row["baseline"]), (row["runner_up_cell"], row["runner_up"])]
+        other, other_name = next(((n, label) for n, label in rivals if n not in (None, cell)), (None, ""))
+        if winner and other is not None:
+            pair = Pair(reasons.first_row_of(cell), reasons.first_row_of(other))
+            headline.reason = reasons.of_pair(pair, winner, other_name)
+        headlines.append(headline)
+    return headlines

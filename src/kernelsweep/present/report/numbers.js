@@ -31,20 +31,3 @@ function withUnit(value, unit) {
   while (power + 1 < units.length && Math.abs(value) >= 1000 ** (power + 1)) power++;
   return `${digits(value / 1000 ** power)} ${units[power] ?? ""}`.trim();
 }
-
-const SIZES = { us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, k: 1e3, m: 1e6, g: 1e9, t: 1e12 };
-const COMPARISON = /^(<=|>=|<|>)\s*(-?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d*)?(?:e[-+]?\d+)?)\s*(?:ns|(us|µs|ms|s)|([kmgt])?(?:b|flop|hz)?(?:\/s)?|[x×%])$/i;
-
-// A test such as `> 1.5`, `<= 20us` or `> 2G`; a number, which an axis must equal; or any part of the text.
-function conditionOf(typed, isAxis) {
-  const comparison = COMPARISON.exec(typed);
-  if (comparison && /\d/.test(comparison[2])) {
-    const [, sign, number, timeUnit, prefix] = comparison;
-    const limit = Number(number.replaceAll(",", "")) * (SIZES[(timeUnit ?? prefix)?.toLowerCase()] ?? 1);
-    const isBeyond = (value) => (sign[0] === "<" ? value < limit : value > limit);
-    return (value) => value !== null && (isBeyond(Number(value)) || (sign[1] && Number(value) === limit));
-  }
-  const isNumber = (text) => isAxis && /^-?[\d.]+$/.test(text);
-  const part = typed.toLowerCase();
-  return (value, shown) => (isNumber(typed) && isNumber(value) ? shown() === typed : shown().toLowerCase().includes(part));
-}

@@ -13,11 +13,13 @@ from statistics import fmean, geometric_mean
 from typing import Any, Self
 
 from kernelsweep.grouping import grouped
+from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.measure_registry import MEASURES
 from kernelsweep.present.views.intervals import Interval, as_function_of_speedup, describe_intervals, intervals_of, span
 from kernelsweep.present.views.missing_values import OFF_THE_LOG_SCALE, gap_of
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
+from kernelsweep.results.cell_coverage import name_left_out
 
 Axes = tuple[str, ...]
 Key = tuple[Any, ...]
@@ -111,6 +113,7 @@ class Metric:
         if any(own[1:] for own in rivals):
             weights = self._weights([*filter(None, measured)], groups, series)
         marks = [self._mark(own, weights) for own in members]
+        self._note_coverage([(mark, own) for mark, own in zip(marks, rivals, strict=True) if mark.used], groups)
         if any(mark.interval for mark in marks):
             self._note(f"Intervals: {describe_intervals(self.selection, self.reference)}.")
             if any(mark.interval and mark.used[1:] for mark in marks):
@@ -138,6 +141,21 @@ class Metric:
                 else "Rivals' means cover different cells."
             )
         return shared if self.selection.view.same_cells else every
+
+    def _note_coverage(self, means: Sequence[tuple[Mark, list[Entry]]], groups: Sequence[str]) -> None:
+        """Says which cells the means cover, where one covers fewer than its mark stands for."""
+        if not (partial := [(mark, own) for mark, own in means if len(mark.used) < len(own)]):
+            return
+        selection, used = self.selection, {entry for mark, _ in partial for entry in mark.used}
+        axes = selection.varying(selection.axes, groups)
+        cells = grouped((entry for _, own in partial for entry in own), used.__contains__)
+        left_out, covered = ([{a: e.values[a] for a in axes} for e in cells[is_used]] for is_used in (False, True))
+        spellings = selection.study.spellings
+        which = name_left_out(left_out, covered, lambda a, v: f"{a} = {spellings.get((a, v)) or as_text(v)}")
+        counts = {(len(mark.used), len(own)) for mark, own in means if own[1:]}
+        fewest, of_all = min(counts, key=lambda pair: (pair[0] / pair[1], pair))
+        extent = "Some means cover as few as" if len(counts) > 1 else "Means cover"
+        self.caveats.append(f"{extent} {fewest:,} of {of_all:,} cells, without {which}.")
 
     def _mark(self, entries: list[Entry], weights: dict[Entry, int]) -> Mark:
         mark = Mark(entries, [entry for entry in entries if entry in weights])

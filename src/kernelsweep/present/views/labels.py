@@ -10,26 +10,12 @@ from typing import Any
 from kernelsweep.config.expressions import is_equal, numeric
 from kernelsweep.grouping import grouped
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.aggregation import Key, Metric
+from kernelsweep.present.views.load_results import Study
 from kernelsweep.present.views.rows_with_baselines import Entry
 from kernelsweep.present.views.selection import Selection
 from kernelsweep.present.views.units import Unit, base_unit, with_prefix
-
-_TITLES = {
-    "time_ns": "Time",
-    "baseline_time_ns": "Baseline's time",
-    "speedup": "Speedup",
-    "verdict": "Verdict",
-    "ncu_time_ns": "Time under ncu",
-    "trace_time_ns": "GPU busy time",
-    "gpu": "GPU",
-    "ncu_flops_per_byte": "Arithmetic intensity",
-    "ncu_flops_per_s": "Performance",
-    "ncu_dram_bytes_per_s": "DRAM bandwidth",
-    **{measure.columns.value: measure.name.capitalize() for measure in SECONDARY},
-    **{measure.columns.speedup: f"Speedup by {measure.name}" for measure in SECONDARY},
-}
+from kernelsweep.results.metric_labels import label_of
 
 
 class Naming:
@@ -53,9 +39,8 @@ class Naming:
         for label in (self.axis_label(role), self.label(reference)):
             if label is not None:
                 return label
-        if reference in self._study.identity:
-            return "GPU" if reference == "gpu" else reference.removeprefix("dataset_")
-        return _TITLES.get(reference, reference)
+        is_attribute = reference in self._study.identity and reference.startswith("dataset_")
+        return reference.removeprefix("dataset_") if is_attribute else column_title(self._study, reference)
 
     def title_and_unit(self, measure: Metric, role: str = "", names_the_baseline: bool = True) -> tuple[str, Unit]:
         """The measure's title, including its unit, and that unit."""
@@ -137,6 +122,15 @@ class Naming:
                 has_one_ending = len({os.path.splitext(path)[1] for path in paths}) == 1
                 short |= {path: (os.path.splitext(path)[0] if has_one_ending else path)[start:] for path in paths}
         return short if len({*short.values()}) == len(short) else {}
+
+
+def column_title(study: Study, name: str) -> str:
+    """A column's readable title, without its unit. A user's axis or derived column keeps its name."""
+    if name in study.presentation.labels:
+        return one_line(study.presentation.labels[name])
+    if name in study.identity or name in study.presentation.derived:
+        return "GPU" if name == "gpu" else name
+    return label_of(name)
 
 
 def _length_of_shared_folders(paths: Iterable[str]) -> int:

@@ -1,5 +1,6 @@
 """Explains missing values: why an entry has none, and the notes that say so under a figure or table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +13,8 @@ from kernelsweep.present.views.selection import Selection
 NOT_MEASURED, NO_BASELINE, OFF_THE_LOG_SCALE = "not measured", "without a baseline", "not above 0"
 # Not counted as missing: a baseline has no interval or verdict of its own.
 _IS_THE_BASELINE = "baseline"
-_UNCHECKED = (None, "unchecked", "skipped")
+UNCHECKED = (None, "unchecked", "skipped")
+_FROM_THE_PROFILE = re.compile(r"(kernelsweep_)?ncu_|.*__")
 _BY_STATUS = {"wrong": "wrong", "failed": "failed", "timeout": "timed out", "unsupported": "unsupported"}
 
 
@@ -46,13 +48,14 @@ def gap_notes(selection: Selection, gaps: Mapping[Entry, str]) -> list[str]:
     compared = shown if _uses_baselines(selection) else []
     with_hidden_baseline = [entry for entry in compared if entry.baseline and entry.baseline_cell not in cells]
     warnings = [
-        *((entry, "unchecked") for entry in shown if entry.row["check_status"] in _UNCHECKED),
+        *((entry, "unchecked") for entry in shown if entry.row["check_status"] in UNCHECKED),
         *(
             (entry, "with an unchecked baseline")
             for entry in with_hidden_baseline
-            if entry.baseline["check_status"] in _UNCHECKED
+            if entry.baseline["check_status"] in UNCHECKED
         ),
         *((entry, f"{gap_by_status(entry)} in some stage") for entry in shown if entry.row["status"] in _BY_STATUS),
+        *((entry, "estimated from a sample of launches") for entry in _with_sampled_metrics(selection, shown)),
         *((entry, "with a warning") for entry in shown if selection.own(entry, "warning")),
     ]
     total = len({_identity(entry) for entry in (*shown, *missing)})
@@ -66,6 +69,18 @@ def gap_notes(selection: Selection, gaps: Mapping[Entry, str]) -> list[str]:
 def _gap_of_filtered(entry: Entry) -> str:
     lacks_a_baseline = entry.row["status"] == "ok" and entry.baseline and entry.baseline["status"] != "ok"
     return NO_BASELINE if lacks_a_baseline else gap_by_status(entry)
+
+
+def _with_sampled_metrics(selection: Selection, entries: Iterable[Entry]) -> list[Entry]:
+    """The entries for which the view reads a sampled profile: their own, or their baseline's."""
+    flag, formulas = selection.study.own("ncu_sampled"), selection.formulas.values()
+
+    def has_a_metric(columns: Iterable[str]) -> bool:
+        return any(_FROM_THE_PROFILE.match(name) and name not in selection.study.identity for name in columns)
+
+    reads_own = any(has_a_metric(formula.columns) for formula in formulas)
+    reads_other = any(has_a_metric(formula.baseline_columns) for formula in formulas)
+    return [entry for entry in entries if (reads_own and entry.row[flag]) or (reads_other and entry.baseline.get(flag))]
 
 
 def _uses_baselines(selection: Selection) -> bool:

@@ -12,7 +12,7 @@ from kernelsweep.grouping import grouped
 from kernelsweep.model.measure_registry import SECONDARY
 from kernelsweep.present.views.load_results import Row, Study
 
-_ALWAYS_READ = ("status", "reason", "check_status", "time_ns", "cell", *COMPARISON)
+_ALWAYS_READ = ("status", "reason", "check_status", "time_ns", "cell", "ncu_sampled", *COMPARISON)
 _PER_CASE_COLUMNS = ("time_ns", "baseline_time_ns", "speedup", "speedup_low", "speedup_high", "verdict", "blocks")
 # Values of these are alternatives for the same work, whatever the baseline is.
 _ARM_AXES = ("kernel", "flags", "gpu", "revision", "baseline")

@@ -7,6 +7,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 from statistics import median
 from typing import NamedTuple
 
+from kernelsweep.config.result_columns import SUMMARY
 from kernelsweep.present.views.aggregation import Mark
 from kernelsweep.present.views.load_results import Study
 
@@ -22,7 +23,10 @@ _UNITS_BY_NAME = (
     (r"ncu_flops.*", "FLOP"),
     (r".*[._]pct(_of_.*)?", "%"),
 )
-_NCU_UNITS = {"byte": "B", "byte/s": "B/s", "byte/second": "B/s", "hz": "Hz", "nsecond": "ns"}
+_NCU_UNITS = {
+    **{"byte": "B", "byte/s": "B/s", "byte/second": "B/s", "hz": "Hz", "nsecond": "ns"},
+    **{"sector": "sectors", "request": "requests", "cycle": "cycles", "warp": "warps", "inst": "instructions"},
+}
 _TIME_UNITS = ("ns", "µs", "ms", "s")
 
 
@@ -57,7 +61,7 @@ def base_unit(study: Study, reference: str) -> str:
         return ""
     if unit := next((unit for pattern, unit in _UNITS_BY_NAME if re.fullmatch(pattern, reference)), None):
         return unit
-    unit = study.metric_units.get(reference, "") if "__" in reference else ""
+    unit = study.metric_units.get(reference, "") if reference not in SUMMARY else ""
     return _NCU_UNITS.get(unit, unit)
 
 
