@@ -98,6 +98,7 @@ def _kind(plan: CellPlan) -> dict[str, Any]:
         "timer": plan.timer,
         "categories": [*plan.cell.settings.trace.categories.items()],
         "metrics": plan.cell.settings.profile.metrics,
+        "region_kernel": plan.cell.settings.timing.region.kernel,
         "commit": plan.commit,
         "baselines": [{"label": pair.label, **pair.criterion._asdict()} for pair in plan.baselines],
     }

@@ -54,7 +54,7 @@ def _kernels_that_ran(cell: CellResults, compiled: Sequence[Row]) -> Iterator[Ro
     else:
         ran = cell.measured("timing") or cell.measured("check")
         own = _for_its_gpu(compiled, ran)
-        if pattern := cell.entry.get("region_kernel"):
+        if pattern := cell.entry["region_kernel"]:
             own = [kernel for kernel in own if re.search(pattern, function_name(demangled(kernel["function"])))]
         # A cell that was only compiled describes its build.
         yield from [_agreed(own)] if ran else own
