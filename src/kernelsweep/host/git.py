@@ -9,9 +9,8 @@ from pathlib import Path
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.grouping import chunks
 from kernelsweep.host.process import Finished, run_process
+from kernelsweep.model.commit_labels import DIRTY
 
-# Follows a commit whose files are not exactly the ones that were used.
-DIRTY = "-dirty"
 _PATHS_IN_A_COMMAND = 200
 # Git sets these for its hooks. They would make every folder look like the top of the hook's repository.
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")

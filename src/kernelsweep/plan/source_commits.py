@@ -13,6 +13,7 @@ from kernelsweep.grouping import grouped
 from kernelsweep.host import git
 from kernelsweep.host.paths import is_inside
 from kernelsweep.model.builds_and_runs import Files
+from kernelsweep.model.commit_labels import DIRTY, SEPARATOR
 from kernelsweep.plan.deps.source_tree import code_files
 from kernelsweep.store import layout
 
@@ -47,7 +48,8 @@ class SourceCommits:
         if self._own and is_relevant and not self._tracked(self._own).isdisjoint(self._config_files):
             named.add(self._own)
         in_order = sorted(named, key=lambda top: (top != self._own, top))
-        return ", ".join(filter(None, (self._label(top, found.get(top, ()), code) for top in in_order))) or None
+        labels = (self._label(top, found.get(top, ()), code) for top in in_order)
+        return SEPARATOR.join(filter(None, labels)) or None
 
     def _is_a_source(self, path: str) -> bool:
         is_foreign = "/site-packages/" in path or any(is_inside(path, folder) for folder in self._not_sources)
@@ -59,5 +61,5 @@ class SourceCommits:
         untracked = [path for path in sources if path not in self._tracked(top)]
         # Ignored data is no change to the code, but an ignored program may have been built from any commit.
         if not code.isdisjoint(untracked) or not git.ignores_all(top, untracked):
-            commit = commit.removesuffix(git.DIRTY) + git.DIRTY
+            commit = commit.removesuffix(DIRTY) + DIRTY
         return commit if top == self._own else f"{os.path.basename(top)}@{commit}"

@@ -150,8 +150,8 @@ def _winners(study: Study, experiment: str, reasons: Reasons) -> list[Headline]:
         headline = Headline(text.problem, text.outcome, winner, f"{text.claim.removeprefix(winner).strip()}.", details)
         if row["baseline_verdict"] == "slower":
             lead = ratio_text(1 / row["baseline_speedup"])
-            claim = f"is the baseline, and is the fastest: {lead} as fast as the search's winner."
-            headline = Headline("", "fastest", row["baseline"], claim, [f"For {text.problem}, {text.claim}.", *details])
+            claim = f"is the baseline, and is the fastest: {lead} as fast as the best of {text.problem}."
+            headline = Headline("", "fastest", row["baseline"], claim, [f"In the search, {text.claim}.", *details])
         rivals = [(baseline_cells.get(cell), row["baseline"]), (row["runner_up_cell"], row["runner_up"])]
         other, other_name = next(((n, label) for n, label in rivals if n not in (None, cell)), (None, ""))
         if winner and other is not None:

@@ -49,7 +49,7 @@ function sourceLines(summary, arm) {
   const lines = summary.data.sourceLines[arm.row];
   if (!lines) return [];
   const fields = ([place, source, share, stall]) => [place, element("code", {}, source), `${share.toFixed(1)}%`, stall];
-  return [element("h4", {}, `Hottest lines of ${arm.name}`), table(["Line", "Source", "Samples", "Stall"], lines.map(fields), [2])];
+  return [element("h4", {}, `Hottest lines of ${arm.name}`), table(["Line", "Source", "Samples", "Waits for"], lines.map(fields), [2])];
 }
 
 function machineCode(summary, arms) {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kernelsweep.grouping import grouped
-from kernelsweep.host.git import DIRTY
+from kernelsweep.model.commit_labels import split_commits
 from kernelsweep.present.views.load_results import Study
 
 _PROPERTIES = {
@@ -40,7 +40,7 @@ def measurements_of(study: Study) -> list[Measurements]:
     found = []
     for (commit, version), own in grouped((row for row in rows if row[-1]), lambda row: row[:2]).items():
         *_, experiments, kernels, times = zip(*own, strict=True)
-        commits = [(each.removesuffix(DIRTY), each.endswith(DIRTY)) for each in (commit or "").split(", ") if each]
+        commits = split_commits(commit)
         found.append(Measurements(commits, version, len(own), _named(experiments), _named(kernels), _period(times)))
     return sorted(found, key=lambda each: each.period, reverse=True)
 

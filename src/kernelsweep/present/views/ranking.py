@@ -6,6 +6,7 @@ An arm that went wrong anywhere is not ranked: it cannot win, and it takes no ce
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import geometric_mean
 
 from kernelsweep.config.figure_and_table_models import Table
@@ -32,7 +33,7 @@ class Arm:
     entries: dict[Key, Entry]
     timed: set[Key]
 
-    @property
+    @cached_property
     def is_baseline(self) -> bool:
         return all(entry.is_baseline for entry in self.entries.values())
 
