@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from kernelsweep.backends.nvidia.ncu import command as ncu
-from kernelsweep.backends.nvidia.ncu.call_metrics import roofline
 from kernelsweep.backends.nvidia.ncu.calls import profiled_calls
 from kernelsweep.backends.nvidia.ncu.error_messages import machine_fault, unknown_metric
 from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, INSTRUCTIONS, combination
 from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
+from kernelsweep.backends.nvidia.ncu.roofline import roofline
 from kernelsweep.backends.nvidia.sanitizer import read_sanitizer_log
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.model.builds_and_runs import Region

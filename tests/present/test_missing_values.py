@@ -125,3 +125,15 @@ def test_metrics_have_labels_and_those_of_a_sampled_profile_are_marked(tmp_path)
     made = draw(results, y="dram__bytes.sum", **keys)
     assert ("DRAM traffic (MB)" in made.said, caveat in made.said, "dram__bytes.sum" in made.csv) == (True,) * 3
     assert caveat not in tabulate(results, tmp_path, values="time_ns").markdown
+
+
+@pytest.mark.parametrize("has_dram_counters", [lambda _: False, lambda row: row["k"] == 32])
+def test_a_roofline_says_why_a_profile_gives_no_point(tmp_path, has_dram_counters):
+    changes = {
+        "ncu_flops_per_byte": lambda row: row["ncu_flops_per_byte"] if has_dram_counters(row) else None,
+        "ncu_missing": lambda row: None if has_dram_counters(row) else "DRAM traffic is unknown.",
+    }
+    made = draw(copy_tables(GALLERY, tmp_path / "results", changes), kind="roofline")
+    assert made.said.count("DRAM traffic is unknown.") == 1
+    assert bool(made.axes) == has_dram_counters({"k": 32})
+    assert "needs the stage" not in made.said

@@ -80,6 +80,7 @@ SUMMARY: dict[str, Kind] = {
     **_all("real", *(f"ncu_flops_{kind}" for kind in (*PRECISIONS, "tensor"))),
     **_all("real", *(f"ncu_peak_{kind}_flops_per_s" for kind in ("fp32", "fp64", "tensor"))),
     **_all("real", "ncu_dram_bytes_per_s", "ncu_peak_dram_bytes_per_s"),
+    "ncu_missing": "text",
     "ncu_main_kernel": "text",
     **_all("real", *MAIN_KERNEL_NUMBERS),
     **_all("text", "ncu_occupancy_limiter", "ncu_main_stall", "ncu_main_stall_line"),

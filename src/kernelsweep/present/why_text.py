@@ -147,10 +147,12 @@ class WhyText:
             own = name.removeprefix("kernelsweep_")
             values = [study.column(name)[row] for _, row in arms]
             is_metric = own in RESOURCES or "__" in own or own.startswith(("ncu_", "trace_", "memory_"))
-            if is_metric and any(values) and own not in ("ncu_advice", "ncu_report"):
+            if is_metric and any(values) and own not in ("ncu_advice", "ncu_missing", "ncu_report"):
                 rows.append([f"  {label_of(name)}", *(self._with_unit(name, value) for value in values), name])
         yield ""
         yield from _table(rows, text_columns=(0, 3))
+        missing = study.column(study.own("ncu_missing"))
+        yield from (f"{name}: {missing[row]}" for name, row in arms if missing[row])
 
     def _with_unit(self, column: str, value: float | str | bool | None) -> str:
         if value is None or isinstance(value, str | bool):

@@ -43,7 +43,7 @@ _COLUMNS = {
     **{"ncu_main_waves": "Main kernel's waves", "ncu_occupancy_limiter": "Occupancy limiter"},
     **{"ncu_main_stall": "Main stall", "ncu_main_stall_pct": "Main stall's share of samples"},
     **{"ncu_main_stall_line": "Main stall's source line", "ncu_sampled": "Profile is sampled"},
-    "ncu_sample_coverage_pct": "Time that the sample covers",
+    **{"ncu_sample_coverage_pct": "Time that the sample covers", "ncu_missing": "Why metrics are missing"},
 }
 _COUNTERS = {
     **{DURATION: "Kernel duration under ncu", counters.DRAM_BYTES: "DRAM traffic"},

@@ -71,7 +71,8 @@ def reduced_records(raw: RawFile, batch: str) -> Iterator[tuple[Row, Reduced]]:
     reduce = reducer_of(layout.stage_of(batch))
     for record in raw.records():
         is_ok = record.status == "ok"
-        reduced = reduce(record.evidence) if is_ok else Reduced({}, [])
+        # Which counters make a whole count depends on the architecture.
+        reduced = reduce({**record.evidence, "gpu_arch": record.origin.get("gpu_arch")}) if is_ok else Reduced({}, [])
         row = {
             "status": record.status,
             "reason": without_surrogates(record.reason),

@@ -91,6 +91,7 @@ def _draw_if_empty(chart: Chart) -> CsvRows | None:
         return None
     reasons = Counter(entry.row["reason"] for entry in selection.entries if entry.row["reason"])
     why = [f"Mostly: {one_line(reason)[:_LONGEST_REASON]}" for reason, _ in reasons.most_common(1)]
+    why += roofline.why_not_drawn(selection, selection.entries) if figure.kind == "roofline" else []
     if figure.kind == "roofline" and not why:
         why = ["A roofline needs the stage `profile`, with the default metrics or `profile: {roofline: true}`."]
     messages = (layout.title, "Nothing to draw.", *gap_notes(selection, gaps), *why)

@@ -1,6 +1,6 @@
 """Roofline charts: each cell's FLOP rate against its arithmetic intensity, under the ceilings of its GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from kernelsweep.present.views.units import base_unit, plain_text, with_prefix
 _PRECISIONS = {"fp32": "FP32", "fp64": "FP64", "tensor": "tensor cores"}
 _MEASURED = {"DRAM": "ncu_dram_bytes_per_s", "compute": "ncu_flops_per_s"}
 COLUMNS = (
-    "ncu_peak_dram_bytes_per_s",
+    *("ncu_peak_dram_bytes_per_s", "ncu_missing"),
     *(name for kind in _PRECISIONS for name in (f"ncu_flops_{kind}", f"ncu_peak_{kind}_flops_per_s")),
 )
 _MOST_LARGE_POINTS = 100
@@ -106,6 +106,7 @@ def draw_roofline(chart: Chart) -> CsvRows:
         gpu = f"{chart.naming.value('gpu', ceiling.gpu)} " * (len(roofs) > 1)
         layout.legend.append((Line2D([], [], **line), f"{gpu}{_legend_label(ceiling)}"))
     chart.add_notes(gaps)
+    layout.notes += why_not_drawn(selection, (entry for entry in selection.entries if entry in gaps))
     layout.notes.append(_note_on_sources(chart, roofs))
 
     names = [*dict.fromkeys([*figure.groups, "gpu", *selection.varying(selection.axes, figure.groups)])]
@@ -116,6 +117,11 @@ def draw_roofline(chart: Chart) -> CsvRows:
         values = (None if entry in gaps else each.numbers[entry] for each in (intensity, speed))
         rows.append([*chart.csv_values(names, entry.key(names)), *values, gaps.get(entry, "ok"), None, None, None])
     return rows + [[*(c.gpu if n == "gpu" else None for n in names), None, None, None, *c[1:]] for c in everywhere]
+
+
+def why_not_drawn(selection: Selection, entries: Iterable[Entry]) -> list[str]:
+    """The distinct reasons why the profiles of these entries give them no point."""
+    return [*dict.fromkeys(filter(None, (selection.own(entry, "ncu_missing") for entry in entries)))]
 
 
 def _ridge_points(roofs: Sequence[Ceiling]) -> list[float]:

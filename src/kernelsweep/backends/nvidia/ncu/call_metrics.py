@@ -1,25 +1,21 @@
-"""Reduces a stored ncu profile to the metrics of one call, including its roofline, and to the launches table's rows."""
+"""Reduces a stored ncu profile to the metrics of one call, and to the launches table's rows."""
 
-import math
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
+from kernelsweep.backends.nvidia.ncu import cause_counters
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.call_code import digest_of_call
 from kernelsweep.backends.nvidia.ncu.launches import Advice
 from kernelsweep.backends.nvidia.ncu.main_kernel import WeightedLaunch, main_kernel_metrics, stall_metrics
-from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, INSTRUCTIONS, PEAK_FMAS, PRECISIONS, combination
+from kernelsweep.backends.nvidia.ncu.metric_names import DURATION, combination
+from kernelsweep.backends.nvidia.ncu.roofline import Metrics, roofline, why_unknown
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.robust_averages import interquartile_means
 
 Row = dict[str, Any]
-Metrics = Mapping[str, float | None]
-
-# Beyond this multiple of its other operations, a call computes in fp16, and a total without it would be far too low.
-_MAX_FP16_OVERHEAD = 4
 
 
 class _StoredLaunch(NamedTuple):
@@ -55,10 +51,11 @@ def call_metrics(evidence: Row) -> Row:
         name for name, value in zip(names, evidence["instances"][0][0][3], strict=True) if isinstance(value, str)
     }
     shown = [*evidence.get("shown", names), *filter(call.__contains__, ncu_metrics.ALWAYS_SHOWN)]
-    advice = _advice_rows(evidence)
+    advice, roofline_columns = _advice_rows(evidence), roofline(call, evidence.get("gpu_arch"))
     return {
         **{name: call[name] for name in (*shown, "ncu_launches", "ncu_processes") if name not in is_text},
-        **roofline(call),
+        **roofline_columns,
+        "ncu_missing": _why_missing(call, roofline_columns),
         "ncu_time_ns": call[DURATION],
         **main_kernel_metrics(of_all_calls),
         **stall_metrics(of_all_calls, evidence.get("source_lines", [])),
@@ -90,52 +87,14 @@ def launch_rows(evidence: Row) -> list[Row]:
     return rows
 
 
-def roofline(metrics: Metrics) -> dict[str, float | None]:
-    """A call's position in a roofline plot, and the ceilings, from ncu's counters.
-
-    A metric is None where a counter that it needs is missing.
-    """
-    tensor = {
-        name: v for name, v in metrics.items() if re.fullmatch(ncu_metrics.TENSOR_OPERATIONS, name) and v is not None
-    }
-    flops = {kind: _flops(metrics, kind) for kind in PRECISIONS} | {"tensor": sum(tensor.values()) if tensor else None}
-    # Compilers also use fp16 instructions to convert values and load constants, so they stay out of the total.
-    counted = [flops[kind] for kind in ("fp32", "fp64", "tensor")]
-    total = None if None in counted else sum(filter(None, counted))
-    total = None if (flops["fp16"] or 0) > _MAX_FP16_OVERHEAD * (total or 0) else total
-    dram_bytes, clock = metrics.get("dram__bytes.sum"), metrics.get(ncu_metrics.SM_CLOCK)
-    per_second = _product(1e9, _inverse(metrics[ncu_metrics.DURATION]))
-    busiest = max(tensor, key=tensor.__getitem__) if flops["tensor"] else None
-    return {
-        "ncu_flops": total,
-        "ncu_flops_per_byte": _product(total, _inverse(dram_bytes)),
-        "ncu_flops_per_s": _product(total, per_second),
-        **{f"ncu_flops_{kind}": count for kind, count in flops.items()},
-        **{
-            f"ncu_peak_{kind}_flops_per_s": _product(2, metrics.get(PEAK_FMAS.format(PRECISIONS[kind])), clock)
-            for kind in ("fp32", "fp64")
-        },
-        "ncu_peak_tensor_flops_per_s": _product(metrics.get(f"{busiest}.peak_sustained"), clock),
-        "ncu_dram_bytes_per_s": _product(dram_bytes, per_second),
-        "ncu_peak_dram_bytes_per_s": _product(*map(metrics.get, (ncu_metrics.PEAK_DRAM_BYTES, ncu_metrics.DRAM_CLOCK))),
-    }
-
-
-def _flops(metrics: Metrics, precision: str) -> float | None:
-    add, mul, fma = (metrics.get(INSTRUCTIONS.format(PRECISIONS[precision], kind)) for kind in ("add", "mul", "fma"))
-    if add is None or mul is None or fma is None:
-        return None
-    # An fp16 instruction works on a pair of values.
-    return (add + mul + 2 * fma) * (2 if precision == "fp16" else 1)
-
-
-def _product(*factors: float | None) -> float | None:
-    known = [factor for factor in factors if factor is not None]
-    return math.prod(known) if len(known) == len(factors) else None
-
-
-def _inverse(value: float | None) -> float | None:
-    return 1 / value if value else None
+def _why_missing(call: Metrics, roofline_columns: Metrics) -> str | None:
+    """Why columns that the profile was taken for have no value."""
+    reasons = [*why_unknown(call, roofline_columns)]
+    lacking = [name for name in cause_counters.COLUMNS if call.get(name) is None]
+    # A profile that lacks most of them did not ask for them.
+    if 0 < len(lacking) < len(cause_counters.COLUMNS) / 2:
+        reasons.append(f"The profile has no value for {', '.join(lacking)}")
+    return " ".join(f"{reason}." for reason in reasons) or None
 
 
 def _combine_launches(metric: str, launches: Sequence[WeightedLaunch], calls: int) -> float | None:

@@ -29,15 +29,39 @@ INSTRUCTIONS = "smsp__sass_thread_inst_executed_op_{}{}_pred_on.sum"
 PEAK_FMAS = "sm__sass_thread_inst_executed_op_{}fma_pred_on.sum.peak_sustained"
 PEAK_DRAM_BYTES = "dram__bytes.sum.peak_sustained"
 DRAM_CLOCK, SM_CLOCK = "dram__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.avg.per_second"
-# Each architecture divides these differently.
-TENSOR_OPERATIONS = r"sm__ops_path_tensor_src_(fp|bf|tf)[0-9]+(_fp[0-9]+)*(_dst_fp[0-9]+)?\.sum"
+NO_DRAM_COUNTERS = "A GPU that shares the host's memory, as Jetson's does, has no DRAM counters"
+
+# These have instructions that work on two fp32 values, which the counters of the ordinary ones leave out.
+HAS_FP32_PAIRS = ("sm_100", "sm_103")
+_FP32_PAIRS = INSTRUCTIONS.replace(".", r"\.").format("f", "(add|mul|fma)2")
+
+TENSOR_COUNTER = "sm__ops_path_tensor_src_{}.sum"
+TENSOR_OPERATIONS = r"sm__ops_path_tensor_src_(fp|bf|tf)[0-9]+(_(fp|bf|tf)[0-9]+)*(_dst_fp[0-9]+)?\.sum"
+NO_TENSOR_COUNTERS = "Counters of tensor operations need ncu 2023.2 or newer, and a GPU with tensor cores"
+_VOLTA = ("fp16_dst_fp16", "fp16_dst_fp32")
+_AMPERE = (*_VOLTA, "bf16_dst_fp32", "tf32_dst_fp32", "fp64")
+_BLACKWELL = (*_AMPERE, "fp4_dst_fp32")
+# How each architecture divides the floating-point operations of its tensor cores among counters.
+TENSOR_TYPES = {
+    **dict.fromkeys(("sm_70", "sm_72"), _VOLTA),
+    "sm_75": ("fp16_dst_fp16", "fp16_bf16_tf32_dst_fp32"),
+    **dict.fromkeys(("sm_80", "sm_86", "sm_87"), _AMPERE),
+    "sm_89": (*_AMPERE, "fp8"),
+    "sm_90": ("fp16", "bf16_dst_fp32", "tf32_dst_fp32", "fp64", "fp8"),
+    **dict.fromkeys(("sm_100", "sm_110"), (*_BLACKWELL, "fp4_fp6_fp8_dst_fp16", "fp4_fp6_fp8_dst_fp32")),
+    **dict.fromkeys(
+        ("sm_103", "sm_120", "sm_121"),
+        (*_BLACKWELL, "fp4_fp6_dst_fp16", "fp4_fp6_dst_fp32", "fp8_dst_fp16", "fp8_dst_fp32"),
+    ),
+}
+
 ROOFLINE = (
     "dram__bytes.sum",
     *(INSTRUCTIONS.format(letter, kind) for letter in PRECISIONS.values() for kind in ("add", "mul", "fma")),
     *(PEAK_FMAS.format(letter) for letter in "fd"),
     *(PEAK_DRAM_BYTES, DRAM_CLOCK, SM_CLOCK),
-    # With the duration, since ncu refuses an expression that matches nothing.
-    rf"regex:^({TENSOR_OPERATIONS}(\.peak_sustained)?|{re.escape(DURATION)})$",
+    # Those that only some GPUs have. With the duration, since ncu refuses an expression that matches nothing.
+    rf"regex:^({TENSOR_OPERATIONS}(\.peak_sustained)?|{_FP32_PAIRS}|{re.escape(DURATION)})$",
 )
 
 _ROLL_UP = re.compile(r"\.(sum|avg|min|max)(?=\.|$)")

@@ -14,6 +14,8 @@ from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.errors import UnusableOutput, suggestion
 
 _listed_names = cache(ncu.listed_names)
+# Where a whole family of metrics is missing, the nearest name would measure something else.
+_FAMILIES = {"dram__": ncu_metrics.NO_DRAM_COUNTERS, "sm__ops_path_tensor": ncu_metrics.NO_TENSOR_COUNTERS}
 
 
 def measured_metrics(launches: Sequence[Launch]) -> list[str]:
@@ -103,6 +105,9 @@ class NcuNames:
         else:
             return f"ncu has no value for '{metric}' in one of the launches"
         hint = f"Did you mean '{nearest[0]}'?" if nearest else "`ncu --query-metrics` lists those that it has"
+        for family, cause in _FAMILIES.items():
+            if base.startswith(family) and not any(name.startswith(family) for name in bases):
+                hint = cause
         problem = f"this GPU has no metric '{metric}'. {hint}"
         self._host_cache.note(problem, *self._cache_key)
         return problem
