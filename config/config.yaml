@@ -14,7 +14,7 @@ flags:
   regs32: -O3 -maxrregcount=32
 
 defaults:
-  build: nvcc -std=c++17 {flags} -arch={gpu.arch} -I{harness} {sources} -o {out}
+  build: nvcc -std=c++17 {flags} {gpu.gencode} -I{harness} {sources} -o {out}
   run: "{out} {cells}"
   batch: true
   timeout: 60
@@ -35,7 +35,7 @@ x-host: &host
 kernels:
   cusparse:
     sources: config/kernels/cusparse.cu
-    build: nvcc -std=c++17 {flags} -arch={gpu.arch} -I{harness} {sources} -o {out} -lcusparse
+    build: nvcc -std=c++17 {flags} {gpu.gencode} -I{harness} {sources} -o {out} -lcusparse
     needs_headers: cusparse.h
   strided: {sources: config/kernels/strided.cu}
   coalesced: {sources: config/kernels/coalesced.cu}

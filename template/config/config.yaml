@@ -14,7 +14,7 @@ kernels:
   on_gpu:                              # skipped on a machine without a GPU
     <<: *harness
     sources: kernels/transpose.cu
-    build: nvcc -std=c++17 {flags} -arch={gpu.arch} -I{harness} {sources} -o {out}
+    build: nvcc -std=c++17 {flags} {gpu.gencode} -I{harness} {sources} -o {out}
   on_host:
     <<: *harness
     device: cpu
@@ -25,7 +25,7 @@ kernels:
   # A program of your own needs no change:
   # mine:
   #   sources: bench.cu
-  #   build: nvcc {flags} -lineinfo -arch={gpu.arch} {sources} -o {out}
+  #   build: nvcc {flags} -lineinfo {gpu.gencode} {sources} -o {out}
   #   run: "{out} {n}"
   #   check: {require: PASSED}
   #   region: {kernel: my_kernel, skip: 1}

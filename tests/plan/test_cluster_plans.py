@@ -36,10 +36,10 @@ def test_a_job_asks_for_its_gpus_once(project, resources, asked):
     [
         ({}, {}, "GPUs must be declared"),
         ({"x1": {}}, {}, "Give its arch"),
-        (H100, {"build": "nvcc -arch=native -o {out}"}, "Use -arch={gpu.arch}"),
-        (H100, {"build": "nvcc --gpu-architecture native -o {out}"}, "Use -arch={gpu.arch}"),
-        (H100, {"build": "cmake -DCMAKE_CUDA_ARCHITECTURES=native -B {out}"}, "Use -arch={gpu.arch}"),
-        (H100, {"build_env": {"CUDAARCHS": "native"}}, "Use -arch={gpu.arch}"),
+        (H100, {"build": "nvcc -arch=native -o {out}"}, "Use {gpu.gencode}"),
+        (H100, {"build": "nvcc --gpu-architecture native -o {out}"}, "Use {gpu.gencode}"),
+        (H100, {"build": "cmake -DCMAKE_CUDA_ARCHITECTURES=native -B {out}"}, "Use {gpu.gencode}"),
+        (H100, {"build_env": {"CUDAARCHS": "native"}}, "Use {gpu.gencode}"),
     ],
 )
 def test_what_needs_a_gpu_to_be_seen_is_refused(project, gpus, settings, words):

@@ -8,7 +8,7 @@ datasets:
 
 defaults:
   sources: ../../config/kernels/{kernel}.cu
-  build: nvcc -std=c++17 -O3 -arch={gpu.arch} -I{harness} {sources} -o {out}
+  build: nvcc -std=c++17 -O3 {gpu.gencode} -I{harness} {sources} -o {out}
   run: "{out} {cells}"
   batch: true
   timeout: 60
@@ -18,7 +18,7 @@ defaults:
 
 kernels:
   cusparse:
-    build: nvcc -std=c++17 -O3 -arch={gpu.arch} -I{harness} {sources} -o {out} -lcusparse
+    build: nvcc -std=c++17 -O3 {gpu.gencode} -I{harness} {sources} -o {out} -lcusparse
     needs_headers: cusparse.h
   strided: {}
   coalesced: {}

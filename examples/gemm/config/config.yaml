@@ -6,7 +6,7 @@ flags:
 kernels:
   gemm:
     sources: gemm.cu
-    build: nvcc {flags} -lineinfo -arch={gpu.arch} {sources} -o {out}
+    build: nvcc {flags} -lineinfo {gpu.gencode} {sources} -o {out}
     run: "{out} {n}"
     check: {require: PASSED}           # what the program prints when it is right
     region: {kernel: gemm, skip: 1}    # time this kernel; its first launch is warm-up

@@ -10,7 +10,7 @@ flags:
 defaults:
   cwd: "{mode}/{kernel}"               # make and the program run in a private copy of the sources
   sources: ["{mode}/{kernel}", common]
-  build: make "NVCCFLAGS={flags} -arch={gpu.arch}"
+  build: make "NVCCFLAGS={flags} {gpu.gencode}"
   run: ./bench {dataset.n}
   check: {require: PASSED}
   trace: {format: cupti-log}           # the programs have a CUPTI client of their own

@@ -6,10 +6,10 @@ defaults:
   region: {nvtx: gemm, skip: 1}
 
 kernels:
-  cublas: {build: "nvcc -O3 -arch={gpu.arch} -DCUBLAS {sources} -lcublas -o {out}", needs_headers: cublas_v2.h}
+  cublas: {build: "nvcc -O3 {gpu.gencode} -DCUBLAS {sources} -lcublas -o {out}", needs_headers: cublas_v2.h}
   tiled:
     build: >-
-      nvcc -O3 -arch={gpu.arch} -DBM={bm} -DBN={bn} -DBK={bk} -DTM={tm} -DTN={tn} -DTHREADS={threads}
+      nvcc -O3 {gpu.gencode} -DBM={bm} -DBN={bn} -DBK={bk} -DTM={tm} -DTN={tn} -DTHREADS={threads}
       -DPAD={pad} -DSTAGES={stages} -DUNROLL={unroll} {sources} -o {out}
     unsupported: too much shared data
 

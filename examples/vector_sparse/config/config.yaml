@@ -5,7 +5,7 @@ datasets:
 
 defaults:
   sources: "{op}.cu"                   # prebuilt programs need neither this line nor the next
-  build: nvcc -std=c++17 -O3 -arch={gpu.arch} {sources} -o {out}
+  build: nvcc -std=c++17 -O3 {gpu.gencode} {sources} -o {out}
   run: "{out} {dataset.path} {k} {v} {id} {alg} 1 {verify} {sparse} 1"
   vars: {id: 0, alg: [], verify: 0, sparse: 1}      # an empty list is no word
   check: {vars: {verify: 1}, require: Results agree}   # the exit code is 0 whatever happens

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from kernelsweep.backends.nvidia.nvcc import gencode
 from kernelsweep.config import result_columns
 from kernelsweep.config.placeholder_syntax import fill_command, fill_text, names_in, names_in_command
 from kernelsweep.config.shell_scripts import Origin, UnsafeShellValue
@@ -17,6 +18,7 @@ _WHY_MISSING = {
     "cells": "It needs batch: true, and is for the run command.",
     "cache": "It is for the run commands and their env.",
     "gpu.arch": "A kernel with device: cpu has no GPU.",
+    "gpu.gencode": "It needs a GPU whose arch has the form sm_90, and a kernel with device: cpu has no GPU.",
     "dataset": "Add a dataset to the matrix.",
     "dataset.path": "It needs a dataset with files or generate in the matrix.",
 }
@@ -93,6 +95,8 @@ def placeholders_of(cell: Cell, stage: str, flags: Sequence[str], read: set[str]
     if cell.gpu:
         # A cell on an unknown GPU never runs, but its commands are still checked.
         values |= {"gpu": cell.gpu.label or "", "gpu.arch": cell.gpu.arch or ""}
+        if (words := gencode(cell.gpu.arch or "")) or not cell.gpu.arch:
+            values["gpu.gencode"] = [*words]
     return Placeholders(values, ("kernels", cell.kernel), read, cell)
 
 

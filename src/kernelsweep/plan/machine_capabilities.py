@@ -106,7 +106,7 @@ class Cluster(Machine):
             raise ConfigError(("gpus", gpu.label), "a cluster builds without a GPU. Give its arch, such as sm_90.")
         words = [*(word for command in build.commands for word in command), *map("=".join, build.env.items())]
         if gpu and nvcc.NATIVE_ARCH.search(" ".join(words)):
-            raise ConfigError(("kernels",), f"a cluster builds '{build.title}' without a GPU. Use -arch={{gpu.arch}}.")
+            raise ConfigError(("kernels",), f"a cluster builds '{build.title}' without a GPU. Use {{gpu.gencode}}.")
         return None
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelsweep.backends.instrument import SCRATCH
-from kernelsweep.backends.nvidia.nvcc import read_resources
+from kernelsweep.backends.nvidia.nvcc import read_resources, wrong_target_remedy
 from kernelsweep.config.shell_scripts import UnsafeShellValue, fill_paths
 from kernelsweep.host.failure_reasons import describe, first_match, judge
 from kernelsweep.host.file_digests import digest_value
@@ -189,6 +189,8 @@ def _run_commands(build: Build, cwd: Path, paths: dict[str, str], watch: ReadRec
         if problem := judge(finished, Patterns(), build.timeout):
             record.status, record.reason = problem.status, problem.reason
             if problem.status == "failed":
+                if remedy := wrong_target_remedy(" ".join([*shown, *build.env.values()]), record.log):
+                    record.reason = f"{record.reason}. {remedy}"
                 _mark_if_unsupported(record, build, finished)
             return record
     out = Path(paths[path_placeholders.OUT])

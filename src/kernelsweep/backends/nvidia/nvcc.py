@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 _ENTRY = re.compile(r"Compiling entry function '([^']+)' for '([^']+)'")
@@ -20,6 +21,36 @@ NATIVE_ARCH = re.compile(r"(?:(?<![\w-])-arch|--gpu-architecture|CUDA_ARCHITECTU
 
 # nvcc hands each source's real path to a shell between double quotes, which would expand these, and run a `$(...)`.
 SHELL_EXPANDED = re.compile(r"[$`]")
+
+_ARCH = re.compile(r"(?:sm|compute)_(\d+)([af]?)")
+# From Hopper on, each architecture has instructions of its own, whose target ends in "a".
+_FIRST_WITH_OWN_INSTRUCTIONS = 90
+_WRONG_TARGET = re.compile(r"not supported on \.target '(sm_\d+f?)'")
+# The cuda::ptx wrappers of such instructions call an undefined function on any other target.
+_WRONG_TARGET_IN_WRAPPER = re.compile(r"Unresolved extern function '__cuda_ptx_\w+_SM_\d+a_")
+
+
+@cache
+def gencode(arch: str) -> tuple[str, ...]:
+    """nvcc's options for this architecture with its own instructions. Empty unless it is named like sm_90.
+
+    -arch=sm_90a would not do, since it also compiles PTX for plain sm_90.
+    """
+    if not (named := _ARCH.fullmatch(arch)):
+        return ()
+    target = named[1] + (named[2] or "a" * (int(named[1]) >= _FIRST_WITH_OWN_INSTRUCTIONS))
+    return "-gencode", f"arch=compute_{target},code=sm_{target}"
+
+
+def wrong_target_remedy(command: str, log: str) -> str | None:
+    """The remedy for a build that failed because its target lacks an instruction, unless it already follows it."""
+    if target := _WRONG_TARGET.search(log):
+        own = gencode(target[1])[-1]
+        may_help = not (own.endswith(target[1]) and own in command)
+    else:
+        may_help = bool(_WRONG_TARGET_IN_WRAPPER.search(log)) and not re.search(r"code=sm_\d+a", command)
+    remedy = "For a GPU's own instructions, such as wgmma and tcgen05, give nvcc {gpu.gencode} and no other target"
+    return remedy if may_help else None
 
 
 def read_resources(log: str) -> list[dict[str, Any]]:
