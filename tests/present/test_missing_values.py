@@ -2,8 +2,9 @@
 
 import pytest
 
-from drawings import GALLERY, assert_equal, copy_tables, draw, read, tabulate
+from drawings import GALLERY, assert_equal, copy_tables, draw, read, study_of, tabulate
 from kernelsweep.errors import ConfigError
+from kernelsweep.present.why_text import BuiltCode, WhyText
 
 FAULTS = ("1 wrong", "1 failed", "1 unsupported")
 
@@ -137,3 +138,11 @@ def test_a_roofline_says_why_a_profile_gives_no_point(tmp_path, has_dram_counter
     assert made.said.count("DRAM traffic is unknown.") == 1
     assert bool(made.axes) == has_dram_counters({"k": 32})
     assert "needs the stage" not in made.said
+
+
+def test_the_metrics_of_why_end_with_the_reason_for_those_missing(tmp_path):
+    changes = {"ncu_missing": lambda row: None if row["verdict"] else "DRAM traffic is unknown."}
+    study = study_of(copy_tables(GALLERY, tmp_path / "results", changes))
+    lines = [*WhyText(study, lambda _: BuiltCode([], have_run=True), metrics=True).lines({"k": ["32"]})]
+    assert lines[-1].endswith(": DRAM traffic is unknown.")
+    assert not any("ncu_missing" in line for line in lines)
