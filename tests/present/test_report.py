@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from drawings import GALLERY, H100, NAMES, copy_tables, fields, geomean, read, study_of
 from kernelsweep import __version__
+from kernelsweep.present.report.page import write_report
 from kernelsweep.present.views.explanations import Explainer
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -59,6 +60,18 @@ def test_a_study_without_verdicts_or_without_timings_still_has_a_winner(open_rep
     expect(card(page, "why")).to_contain_text("the GPU's busy time in the trace")
     explanation = Explainer(study_of(H100 / "sampling")).explain(46, 45)
     expect(card(page, "why").locator(".reason")).to_contain_text(explanation.text.removeprefix(explanation.claim))
+
+
+def test_a_gain_that_latency_contradicts_is_no_plain_win(open_report, tmp_path):
+    page = open_report(H100 / "triton")
+    expect(page.locator(".claim .badge")).to_have_text("fastest")
+    results = tmp_path / "results"
+    compared = read(results, "comparisons")
+    compared.loc[compared.verdict.eq("faster").idxmax(), "latency_verdict"] = "slower"
+    compared.to_parquet(results / "comparisons.parquet")
+    page.goto(write_report(study_of(results)).as_uri())
+    expect(page.locator(".claim .badge")).to_have_text("mixed")
+    expect(page.locator(".claim")).to_contain_text("But fused is slower by latency in 1 of 6.")
 
 
 def test_a_baseline_that_beats_a_search_is_named_as_the_fastest(open_report):

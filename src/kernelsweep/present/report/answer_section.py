@@ -22,7 +22,7 @@ class Headline:
     """The outcome of one ranking, or of one problem of a search."""
 
     scope: str
-    # `fastest`, `unconfirmed`, `tied`, `only one` or `no winner`; or the outcome of a search.
+    # `fastest`, `unconfirmed`, `tied`, `mixed`, `only one` or `no winner`; or the outcome of a search.
     badge: str
     winner: str
     claim: str
@@ -91,7 +91,9 @@ def _headline(contest: Contest, ranking: Ranking, reasons: Reasons) -> Headline:
     else:
         badge, standing = "unconfirmed", "measures fastest"
     claim = "is the baseline, and " * winner.is_baseline + standing + " on average" * bool(by_cell) + f": {versus}."
-    details = [coverage_of(contest, ranking), *_evidence(contest, ranking, opponent, verdicts), *by_cell, *details]
+    if objection := _objection(contest, winner, opponent):
+        badge, claim = "mixed", f"{claim} {objection}"
+    details = [coverage_of(contest, ranking), _evidence(ranking, opponent, verdicts), *by_cell, *details]
     return Headline(ranking.scope, badge, winner.name, claim, details, reasons.of_ranking(contest, ranking, opponent))
 
 
@@ -113,15 +115,20 @@ def _verdicts(winner: Arm, opponent: Arm) -> Counter[str]:
     return Counter(each for e in winner.entries.values() if opponent.is_baseline and (each := e.row["verdict"]))
 
 
-def _evidence(contest: Contest, ranking: Ranking, opponent: Arm, verdicts: Counter[str]) -> list[str]:
+def _evidence(ranking: Ranking, opponent: Arm, verdicts: Counter[str]) -> str:
     if not verdicts:
-        return ["No verdict: the difference was not tested."]
+        return "No verdict: the difference was not tested."
     extent = f", on all {verdicts.total():,} cells that the two have" * (verdicts.total() > len(ranking.shared))
-    sentences = [f"Verdicts against {opponent.name}{extent}: {counted(verdicts)}."]
-    judged = ranking.ranked[0] if opponent.is_baseline else opponent
-    if objections := contest.objections(judged.entries.values()):
-        sentences.append(f"Another measure disagrees: {judged.name} is {' and '.join(objections)}.")
-    return sentences
+    return f"Verdicts against {opponent.name}{extent}: {counted(verdicts)}."
+
+
+def _objection(contest: Contest, winner: Arm, opponent: Arm) -> str:
+    """Says so if another measure, such as latency, contradicts a cell that the winner won."""
+    if not (winner.is_baseline or opponent.is_baseline):
+        return ""
+    judged, won = (opponent, "slower") if winner.is_baseline else (winner, "faster")
+    objections = contest.objections(entry for entry in judged.entries.values() if entry.row["verdict"] == won)
+    return f"But {judged.name} is {' and '.join(objections)}." * bool(objections)
 
 
 def _lead_by_cell(ranking: Ranking, margin: float) -> list[str]:
