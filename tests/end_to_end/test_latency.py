@@ -59,7 +59,7 @@ class TestOneSweep:
         report = (swept.root / "results/report.html").read_text()
         assert all(sentence in swept.terminal and sentence in report for sentence in warnings.values())
         assert "bench on_the_cpu 1/1 10 ns 10.000x faster 400 ns 0.500x slower" in " ".join(swept.terminal.split())
-        assert "is 10.0× as fast as arm=old, but slower by latency" in report
+        assert "But on_the_cpu is slower by latency." in report
 
 
 def test_the_gate_fails_on_a_slower_latency_unless_its_margin_is_null(project):

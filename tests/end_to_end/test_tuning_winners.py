@@ -221,8 +221,8 @@ def test_the_figures_and_the_report(tuned):
     assert [(row["n"], row["axis"]) for row in shares] == [(n, axis) for n in "12" for axis in "ab"]
     assert float(shares[0]["share"]) > 2 * float(shares[1]["share"]) > 0.1
     page = html.unescape((tuned.root / "results/report.html").read_text())
-    assert "<b>kernel=bowl n=1:</b> a=3 b=2 is the best, at 100 us" in page
-    assert '<span class="badge tied">' in page
+    assert "<b>a=3 b=2</b> is the best, at 100 us" in page
+    assert 'data-kind="tied">tied' in page
     assert "the tile is too large" not in page
 
 

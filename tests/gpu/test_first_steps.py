@@ -44,4 +44,4 @@ def test_the_readmes_config_gives_a_verdict(tmp_path):
     assert sorted(path.stem for path in project.root.glob("results/figures/*.pdf")) == [
         f"tiling-{ending}" for ending in ("speedup", "time", "trace")
     ]
-    assert "as fast as flags=plain" in (project.root / "results/report.html").read_text()
+    assert "as fast as the baseline plain" in (project.root / "results/report.html").read_text()

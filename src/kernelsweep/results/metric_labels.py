@@ -6,6 +6,7 @@ from functools import cache
 from kernelsweep.backends.nvidia.ncu import cause_counters as counters
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
 from kernelsweep.model.measure_registry import SECONDARY
+from kernelsweep.model.stage_registry import STAGES
 
 _COLUMNS = {
     **{"time_ns": "Time", "baseline_time_ns": "Baseline's time", "speedup": "Speedup", "verdict": "Verdict"},
@@ -15,6 +16,11 @@ _COLUMNS = {
     **{measure.columns.speedup: f"Speedup by {measure.name}" for measure in SECONDARY},
     **{measure.columns.verdict: f"Verdict by {measure.name}" for measure in SECONDARY},
     **{"status": "Status", "reason": "Reason", "why": "Why", "cause": "Cause", "rank": "Rank"},
+    **{stage.status_column: f"Status of the {stage.name}" for stage in STAGES.values()},
+    **{name: name.capitalize() for name in ("timer", "cache", "baseline", "margin", "alpha", "blocks", "disturbed")},
+    **{name: name.capitalize() for name in ("warning", "commit", "driver", "host", "tools")},
+    **{"gpu_name": "GPU model", "gpu_uuid": "GPU UUID", "cpu": "CPU", "measured_at": "Measured at"},
+    **{"ncu_version": "ncu version", "cupti_version": "CUPTI version", "version": "kernelsweep version"},
     **{"peak_memory_bytes": "Peak memory", "calls": "Calls", "checked_calls": "Checked calls"},
     **{
         "registers": "Registers per thread",
@@ -86,7 +92,7 @@ _WORDS = {
     **{"l1tex": "L1", "lts": "L2", "dram": "DRAM", "sm": "SM", "smsp": "scheduler", "gpu": "GPU", "gpc": "GPC"},
     **{"inst": "instructions", "mem": "memory", "ld": "load", "st": "store", "atom": "atomic", "red": "reduction"},
     **{"l1": "L1", "l2": "L2", "lsu": "LSU", "fp16": "FP16", "fp32": "FP32", "fp64": "FP64", "pred": "predicated"},
-    **dict.fromkeys(("t", "op", "sass", "derived", "launch", "pcsamp", "pct"), ""),
+    **dict.fromkeys(("t", "op", "pipe", "sass", "derived", "launch", "pcsamp", "pct"), ""),
 }
 _SUFFIXES = {
     **{"per_second": " per second", "per_cycle_active": " per active cycle", "per_cycle_elapsed": " per cycle"},
@@ -117,6 +123,7 @@ def label_of(column: str) -> str:
     if not re.fullmatch(r"[a-z0-9]+__\w+(\.\w+)*", own):
         return column
     name, *suffixes = own.split(".")
+    name = name.replace("pipe_lsu_mem_", "")
     words = " ".join(filter(None, (_WORDS.get(word, word) for word in name.split("_"))))
     average = ", average" if suffixes == ["avg"] else ""
     return words[:1].upper() + words[1:] + average + "".join(_SUFFIXES.get(suffix, "") for suffix in suffixes)

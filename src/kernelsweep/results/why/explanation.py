@@ -13,7 +13,7 @@ from kernelsweep.results.why.outside_kernels import has_tiny_launches, host_caus
 # The share of a difference in time that a cause must be able to account for.
 _ENOUGH = 1 / 3
 # Without a verdict, a smaller ratio may be noise.
-_SMALLEST_UNTESTED = 1.1
+_SMALLEST_UNTESTED = 1.05
 _GPU_TIMERS = ("cupti", "ncu")
 _TIMES = {"time_ns": "", "trace_time_ns": " in the trace", "ncu_time_ns": " under ncu"}
 
@@ -73,7 +73,10 @@ def explain(own: Arm, other: Arm, comparison: Mapping[str, Any] | None = None) -
     if not counts_the_host and latency in ("faster", "slower") and latency != verdict:
         return _explain_latency(own, other, comparison, claim)
     if not is_different:
-        reason = "Both run identical machine code." if _has_equal_code(own, other) else ""
+        undecided = f"{comparison.get('blocks')} blocks did not decide it; a higher `compare.max_blocks` may."
+        reason = (
+            "Both run identical machine code." if _has_equal_code(own, other) else undecided * (verdict == "unclear")
+        )
         return Explanation(claim, reason, describe_bound(own, mine if counts_the_host else None))
     slow, fast = (other, own) if is_faster else (own, other)
     bound = describe_bound(fast, measured.fast if counts_the_host else None)

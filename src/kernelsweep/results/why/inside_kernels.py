@@ -52,7 +52,9 @@ class KernelEvidence:
         if not busy or busy < _AMONG_THE_BUSIEST * self._busiest_pct:
             return 0
         # Where nothing is saturated, the busiest unit's latency still sets the pace. An idle one's does not.
-        return self._time_ns * min(removed, 1) * busy / max(self._busiest_pct, SATURATED_PCT / 2)
+        # A profile that lacks some units may lack the busiest.
+        pace = max(self._busiest_pct, SATURATED_PCT / 2) if has_all_units(self._slow) else 100
+        return self._time_ns * min(removed, 1) * busy / pace
 
     def _excess(self, actual: str, ideal: str) -> tuple[float, float, float] | None:
         """Each arm's ratio of a count to its ideal, and the count that the slower one would save at the other's."""
