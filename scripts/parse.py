@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 from kernelsweep.errors import plain_exit
+from kernelsweep.python_gc import gc_paused
 
 with plain_exit():
-    from kernelsweep.results.parquet_cache import parse_batches
-    from kernelsweep.results.parquet_job_startup import hide_pandas
+    with gc_paused():
+        from kernelsweep.results.parquet_cache import parse_batches
+        from kernelsweep.results.parquet_job_startup import hide_pandas
 
     hide_pandas()
     for option in (word for word in sys.argv if word.startswith("--after=")):

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from kernelsweep.errors import plain_exit
+from kernelsweep.python_gc import gc_paused
 
 with plain_exit():
-    from kernelsweep.results.parquet_job_startup import hide_pandas
-    from kernelsweep.results.write_parquet_tables import write_summary
+    with gc_paused():
+        from kernelsweep.results.parquet_job_startup import hide_pandas
+        from kernelsweep.results.write_parquet_tables import write_summary
 
     hide_pandas()
     write_summary(Path.cwd())
