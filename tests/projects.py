@@ -14,7 +14,7 @@ import psutil
 import pyarrow.parquet as pq
 import yaml
 
-from forked import can_fork, run_forked
+from forked import forked
 from kernelsweep.plan.sweep import plan_sweep
 from kernelsweep.store.records import encode, read_records
 
@@ -39,6 +39,8 @@ class Project:
         self.output = ""
         # Words before every command, such as those that enter a namespace.
         self.prefix = []
+        # Tests of signals, crashes and real GPUs start each job as a user's sweep does.
+        self.forks_jobs = not with_gpu
 
     def write(self, name, text, executable=False):
         path = self.root / name
@@ -109,6 +111,7 @@ class Project:
     @contextmanager
     def sweeping(self, until, arguments=(), terminal=None):
         """The main job in the background, from when a program logs the start `until`, or that function is true."""
+        self.forks_jobs = False
         self.starts.write_text("")
         with self.sweep_log.open("wb") as log:
             command = [*self.prefix, *self.snakemake_command(*arguments)]
@@ -138,14 +141,11 @@ class Project:
         return Counter(self.starts.read_text().splitlines())
 
     def call(self, command):
-        command, settings = [*self.prefix, *command], {"cwd": self.root, "env": self.env, "timeout": 600}
-        if can_fork(command, self.env):
-            status, output = run_forked(command, **settings)
-        else:
-            finished = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **settings)
-            status, output = finished.returncode, finished.stdout
-        self.output = output.decode(errors="replace")
-        return status
+        command = forked([*self.prefix, *command], with_jobs=self.forks_jobs)
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        finished = subprocess.run(command, cwd=self.root, env=self.env, timeout=600, **streams)
+        self.output = finished.stdout.decode(errors="replace")
+        return finished.returncode
 
     @property
     def had_nothing_to_do(self):

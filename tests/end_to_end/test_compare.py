@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from forked import forked
 from manual import examples
 from projects import AWKWARD, KERNELSWEEP, Project, eventually
 
@@ -17,9 +18,10 @@ QUICK = ("--margin", "0.9")
 PYTHON = ("--python", sys.executable)
 
 
-def start(project, *words):
+def start(project, *words, is_forked=True):
+    command = [*KERNELSWEEP, "compare", *words]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
-    return subprocess.Popen([*KERNELSWEEP, "compare", *words], cwd=project.root, env=project.env, **streams)
+    return subprocess.Popen(forked(command) if is_forked else command, cwd=project.root, env=project.env, **streams)
 
 
 def compare(project, *words, code=0):
@@ -81,7 +83,7 @@ def test_two_comparisons_at_once_get_their_own_answers_and_rerun_measures_again(
 @pytest.mark.parametrize("send", [os.killpg, os.kill])
 def test_ctrl_c_stops_the_sweep(project, send):
     project.starts.write_text("")
-    process = start(project, *["echo a >> $STARTS; sleep 100"] * 2)
+    process = start(project, *["echo a >> $STARTS; sleep 100"] * 2, is_forked=False)
     assert eventually(lambda: started(project))
     send(process.pid, signal.SIGINT)
     output, errors = process.communicate(timeout=30)

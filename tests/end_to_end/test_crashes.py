@@ -197,6 +197,7 @@ def test_a_flood_of_output_fills_neither_memory_nor_disk(project):
 
 
 def test_a_cell_leaves_nothing_to_the_next_but_a_build_and_a_hook_may_leave_a_server(project):
+    project.forks_jobs = False
     project.write("leave.sh", '(setsid env -i sleep 60 > /dev/null 2>&1 & echo $! > "$STARTS.$1"); sleep 0.1')
     program = """
         for name in build hook cell; do

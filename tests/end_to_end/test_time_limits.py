@@ -37,6 +37,7 @@ sys.stdin.read()
 
 
 def study(project, cells):
+    project.forks_jobs = False
     project.write("wrapper.sh", WRAPPER)
     kernel = {"device": "cpu", "run": "sh wrapper.sh {us}", "timing": {"pattern": PATTERN, "repeats": 1}}
     experiment = {"matrix": {"kernel": "k", "us": cells}, "stages": "timing"}
