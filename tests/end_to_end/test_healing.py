@@ -39,7 +39,7 @@ def test_damaged_files_are_made_again(project, tmp_path, capsys):
     project.configure(CONFIG)
     project.kernelsweep("run")
     shown = {path: path.read_bytes() for path in files_in(project, "*", "figures/*", "tables/*")}
-    assert len(shown) == 17
+    assert len(shown) == 19
 
     for path in files_in(project, "samples.parquet", "figures/*", "tables/*", "report.html"):
         os.truncate(path, path.stat().st_size // 2)
