@@ -76,6 +76,9 @@ class Project:
         """Makes the stored results look like those of a machine with another driver, ncu or CPU."""
         self._edit_records(lambda record: record.tools.update({tool: version} if tool in record.tools else {}))
 
+    def pretend_measured_without(self, tool):
+        self._edit_records(lambda record: record.tools.pop(tool, None))
+
     def pretend_measured_on(self, **origin):
         self._edit_records(lambda record: record.origin.update(origin))
 

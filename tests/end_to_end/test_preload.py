@@ -55,6 +55,6 @@ def test_a_modules_seeds_are_kept_and_an_exit_code_or_a_missing_module_fails_the
     project.write("table.txt", "one")
     ((_, (_, *drawn)),) = sweep(project, "slow", code=3, run="-m run")[1]
     assert drawn == [random.Random(1).random(), numpy.random.RandomState(1).rand()]
-    assert project.row()["reason"] == "timing: exited with code 3"
+    assert project.row()["reason"] == "timing: exited with code 3. If that code means success, list it in exit_codes"
     sweep(project, "slwo", run="run.py")
     assert project.row()["reason"].startswith("timing: preload: importing slwo raised ModuleNotFoundError")

@@ -1,5 +1,8 @@
 """The harness's reader of .smtx and Matrix Market files."""
 
+import bz2
+import gzip
+import lzma
 import subprocess
 
 import pytest
@@ -19,7 +22,7 @@ def load(tmp_path_factory):
     subprocess.run(["c++", *options, PROGRAMS / "print_matrix.cpp", "-o", folder / "print"], check=True)
 
     def load(text):
-        (folder / "matrix").write_bytes(text.encode())
+        (folder / "matrix").write_bytes(text.encode() if isinstance(text, str) else text)
         return subprocess.run(["./print", "matrix"], cwd=folder, capture_output=True, text=True)
 
     return load
@@ -52,6 +55,11 @@ def test_a_file_becomes_compressed_rows(load, text, loaded):
         (f"{MARKET} real general\n1 1 1\n1 1 1,5", "'1,5' on line 3 where a value"),
         (f"{MARKET} real general\n2 2 2\n1 1\n2 2 1", "a value"),
         (f"{MARKET} complex general\n1 1 1\n1 1 1 1", "not a real, integer or pattern"),
+        (f"{MARKET} pattern general\n2 2 2\n1 1 2\n2 2 1", "has values, though its banner says pattern"),
+        *(
+            pytest.param(pack(b"1, 1, 0\n0 0\n"), f"is compressed. Unpack it first, with {tool}", id=tool)
+            for pack, tool in ((gzip.compress, "gunzip"), (bz2.compress, "bunzip2"), (lzma.compress, "unxz"))
+        ),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(load, text, words):

@@ -4,11 +4,13 @@ import pytest
 
 from kernelsweep.backends.nvidia.nvcc import read_resources
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.host.failure_reasons import judge, with_error_line
-from kernelsweep.host.process import Finished, run_process
+from kernelsweep.host.failure_reasons import judge, with_error_line, with_exit_codes
+from kernelsweep.host.process import Finished, read_ending, run_process
 from kernelsweep.model.builds_and_runs import Patterns
 from kernelsweep.readers.batch_output import read_reports
 from kernelsweep.readers.printed_times import read_samples
+from kernelsweep.readers.text import output_text
+from kernelsweep.runner.shell_script import exit_code_wrapper
 
 ANY_TIME = r"(?P<value>\S+) (?P<unit>\w+)$"
 
@@ -96,3 +98,50 @@ def test_a_probe_that_fails_does_not_hide_the_error_that_ended_a_build(cause):
 def test_binary_noise_does_not_turn_a_programs_output_into_utf_16(tmp_path, noise):
     (tmp_path / "output").write_bytes(noise + "\n2 µs\n".encode())
     assert run_process(["cat", str(tmp_path / "output")], timeout=60).stdout.endswith("\n2 µs\n")
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "\x1b[32mblur\x1b(B\x1b[m: 5 ms\n",
+        "blur: 99 ms\r\x1b[Kblur: 5 ms\n",
+        "blur: 99 ms\x1b[2K\x1b[1Gblur: 5 ms\r\n",
+        "blur: 99 ms\rblur: 5 ms\r\r\n",
+        "\x1b]0;title\x07\x1b[01;31m\x1b[Kblur\x1b[m\x1b[K: \x1b[38:5:1m5 ms\n",
+        "\x1b]8;;file:///k.cu\x1b\\blur\x1b]8;;\x1b\\: 5 ms\n",
+        "blur: 5 ms\r",
+    ],
+    ids=repr,
+)
+def test_output_is_matched_as_a_terminal_shows_it(printed):
+    assert output_text(printed.encode()) == "blur: 5 ms\n"
+
+
+@pytest.mark.parametrize(
+    "printed", ["FAIL\x1b(B\x1b[m\n", "50%\r\x1b[KFAIL\n", "FAIL\rok\n", "FAIL\x1b[2K\x1b[Gok\n"], ids=repr
+)
+def test_forbidden_output_is_found_behind_escapes_and_under_a_progress_line(printed):
+    finished = read_ending(Finished(), {1: bytearray(printed.encode()), 2: bytearray()}, 0)
+    assert judge(finished, Patterns(forbid=("^FAIL$",)), 1).reason == "forbidden output: FAIL"
+
+
+def test_output_that_is_not_needed_keeps_only_its_ends():
+    script = "echo first; head -c 100000000 /dev/zero; echo last"
+    finished = run_process(["sh", "-c", script], timeout=60, needs_all_output=False)
+    assert (finished.crash, finished.stdout[:5], finished.stdout[-5:]) == (None, "first", "last\n")
+    assert len(finished.stdout) < 17 << 20
+
+
+@pytest.mark.parametrize(
+    ("script", "crash"),
+    [
+        ("exit 1", None),
+        ("exit 0", "exited with code 0, and exit_codes is [1, 9]"),
+        ("exit 2", "exited with code 2, and exit_codes is [1, 9]"),
+        ("kill -9 $$", "killed by signal 9 (Killed)"),
+    ],
+)
+def test_only_the_listed_exit_codes_mean_success_in_a_sweep_and_in_its_script(script, crash):
+    command = ["sh", "-c", script]
+    assert with_exit_codes(run_process(command, timeout=60), (1, 9)).crash == crash
+    assert bool(run_process([*exit_code_wrapper((1, 9)), *command], timeout=60).crash) == bool(crash)

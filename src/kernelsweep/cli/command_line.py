@@ -85,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
     read.add_argument("--format", choices=_FORMATS, help="default: told from the content")
     read.add_argument("--unit", choices=("ns", "us", "ms", "s"), help="for a table of times that names none")
     read.add_argument("--value", metavar="COLUMN", help="the column of a table that has the times")
-    read.add_argument("--case", nargs="*", metavar="COLUMN", help="the columns of a table that name a case")
+    read.add_argument("--case", nargs="*", action="extend", metavar="COLUMN", help="the columns that name a case")
+    read.add_argument("--rows", metavar="CONDITION", help="the rows of a table to read, such as 'kind == \"speed\"'")
     timeline = add("timeline", _timeline, "write one cell's trace as a file that Perfetto opens")
     timeline.add_argument("selection", nargs="*", type=_pair, metavar="AXIS=VALUE", help="must leave one cell")
     timeline.add_argument(
@@ -190,7 +191,7 @@ def _read(arguments: argparse.Namespace) -> None:
     from kernelsweep.cli.read import run_read
 
     columns = {name: value for name in ("value", "case") if (value := getattr(arguments, name)) is not None}
-    run_read(arguments.file, arguments.format, arguments.unit, columns)
+    run_read(arguments.file, arguments.format, arguments.unit, columns, arguments.rows)
 
 
 def _timeline(arguments: argparse.Namespace) -> None:

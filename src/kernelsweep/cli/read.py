@@ -19,22 +19,25 @@ from kernelsweep.backends.nvidia.ncu.launches import Profile
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
 from kernelsweep.backends.nvidia.ncu.output_parser import has_table, is_ncu_output, read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_ncu
+from kernelsweep.config.expressions import BadExpression
+from kernelsweep.config.row_conditions import row_filter
 from kernelsweep.errors import KernelsweepError, UnusableOutput
-from kernelsweep.harness.python.matrices import Matrix, is_matrix, read_matrix
+from kernelsweep.harness.python.matrices import COMPRESSED_SIGNATURES, Matrix, is_matrix, read_matrix
 from kernelsweep.model.trace_activities import activity_row
 from kernelsweep.present.spreadsheets import escape_formula
-from kernelsweep.readers.printed_times import NoTiming, Timings
+from kernelsweep.readers.printed_times import NoTiming, Timings, spread_warnings
 from kernelsweep.readers.text import file_text
-from kernelsweep.readers.timing_formats import read_format
+from kernelsweep.readers.timing_formats import JSON_REMEDY, read_format
 
 Row = dict[str, Any]
 
 # In a sweep, the exit code shows a crash. A saved log has only these messages.
 _CRASH = re.compile(r"^.*(?:Segmentation fault|\(core dumped\)|CUDA [Ee]rror\b.*\billegal )[^\r\n]*", re.MULTILINE)
+# The tables of nsys have a Kernel Name too, and a PID.
+_NCU_COLUMNS = re.compile(r"^(?=.*Kernel Name).*(?:\bID\b|\bDomain\b|Metric Name|__)", re.MULTILINE)
 _OUT_OF_MEMORY = re.compile(r"alloc|out of memory", re.IGNORECASE)
 
 _NCU_REPORT_SIGNATURE = b"NVR\0"
-_COMPRESSED_SIGNATURES = (b"\x1f\x8b", b"\xfd7zXZ", b"PK\3\4", b"\x28\xb5\x2f\xfd", b"BZh9")
 
 
 class ParsedFile(NamedTuple):
@@ -45,9 +48,11 @@ class ParsedFile(NamedTuple):
     notes: list[str]
 
 
-def run_read(path: Path, name: str | None, unit: str | None, columns: Mapping[str, Any]) -> None:
+def run_read(path: Path, name: str | None, unit: str | None, columns: Mapping[str, Any], rows: str | None) -> None:
     try:
-        parsed = read_any(_text_of(path), name, unit, columns)
+        parsed = read_any(_text_of(path), name, unit, columns, rows)
+    except BadExpression as problem:
+        raise KernelsweepError(f"--rows: {problem}") from None
     except UnusableOutput as problem:
         # The readers name the config's keys, for which this command has options.
         message = str(problem).replace("timing.columns.", "--").replace("timing.", "--")
@@ -66,12 +71,18 @@ def run_read(path: Path, name: str | None, unit: str | None, columns: Mapping[st
 
 
 def read_any(
-    text: str, name: str | None = None, unit: str | None = None, columns: Mapping[str, Any] = {}
+    text: str,
+    name: str | None = None,
+    unit: str | None = None,
+    columns: Mapping[str, Any] = {},
+    rows: str | None = None,
 ) -> ParsedFile:
     """Parses the text in the format `name`, or else in the detected one."""
     if not text.strip():
         raise UnusableOutput("the file is empty, so the run that wrote it gave no result")
-    name = name or detect_format(text)
+    name = name or ("csv" if "value" in columns and has_table(text) else detect_format(text))
+    if rows is not None and name not in (None, "csv"):
+        raise UnusableOutput(f"timing.rows is for a table of times, and this file's format is {name}. Leave it out")
     if name == "ncu":
         return _launches(read_ncu(text), output_warnings(text))
     if name == "matrix":
@@ -82,8 +93,12 @@ def read_any(
         activities = sorted(read_cupti_log(text), key=lambda activity: activity.start_ns)
         return _from_rows([*map(activity_row, activities)])
     try:
-        return _samples(read_format(name or "csv", text, unit, columns), name)
+        return _samples(
+            read_format(name or "csv", text, unit, columns, None if rows is None else row_filter(rows)), name
+        )
     except NoTiming as problem:
+        if not name and re.match(r'[\s\[]*\{\s*"', text):
+            raise UnusableOutput(f"this JSON has no list of benchmarks. {JSON_REMEDY}") from None
         known = "this is not ncu's output, a CUPTI log, a benchmark's report or a matrix, and "
         raise UnusableOutput(f"{'' if name else known}{problem}") from None
 
@@ -92,7 +107,7 @@ def detect_format(text: str) -> str | None:
     """The name of the text's format. None leaves only a table of times, which has no signature."""
     if is_matrix(text):
         return "matrix"
-    if has_table(text):
+    if has_table(text) and _NCU_COLUMNS.search(text):
         return "ncu"
     if re.search(r'"benchmarks"\s*:', text):
         return "nvbench" if re.search(r'"states"\s*:\s*(\[|\{|null)', text) else "gbench"
@@ -143,6 +158,8 @@ def _samples(timings: Timings, name: str | None) -> ParsedFile:
     notes += [f"unsupported: {case}: {reason}" for case, reason in timings.unsupported.items()]
     if not timings.samples:
         raise UnusableOutput(f"no case has a time. The first is {notes[0]}")
+    notes += [f"left out as a total or an aggregate: {', '.join(timings.left_out)}"] * bool(timings.left_out)
+    notes += [*timings.warnings, *spread_warnings(timings.samples)]
     rows = [
         {"case": case, "time_ns": time_ns, "sample": number}
         for case, samples in timings.samples.items()
@@ -153,7 +170,7 @@ def _samples(timings: Timings, name: str | None) -> ParsedFile:
 
 def _text_of(path: Path) -> str:
     content = path.read_bytes()
-    if content.startswith(_COMPRESSED_SIGNATURES):
+    if content.startswith(COMPRESSED_SIGNATURES):
         raise UnusableOutput("the file is compressed. Unpack it first")
     if not content.startswith(_NCU_REPORT_SIGNATURE):
         return file_text(content)

@@ -20,10 +20,10 @@ from kernelsweep.model.stage_registry import FAULTS, STAGES
 from kernelsweep.model.timer_registry import source_stage
 from kernelsweep.plan.cell import Selection
 from kernelsweep.plan.cell_plans import CellPlan
+from kernelsweep.plan.config_warnings import config_warnings
 from kernelsweep.plan.deps.frozen_harness_digests import is_harness_file
 from kernelsweep.plan.rerun_decisions import NOT_STORED
 from kernelsweep.plan.sweep import Sweep, last_request, plan_sweep, require_a_match
-from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.present.progress import format_count, progress_line
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.results.cell_results import CellResults, join_results, log_path, write_logs
@@ -65,11 +65,11 @@ def run_status(root: Path, config_files: Sequence[Path], selection: Selection, a
     seen = {kernel: sorted({name for each in lists for name in each.files}) for kernel, lists in reads.items()}
     seen = {kernel: names for kernel, names in seen.items() if names}
     title = f"{format_count(len(cells), 'cell')} in {' and '.join(sweep.request.config_files) or DEFAULT_CONFIG}"
-    unused = unused_axis_warnings(sweep.config, sweep.cells)
+    warnings = config_warnings(sweep.config, sweep.cells)
     to_do = [*_due_lines(due), *_search_lines(sweep)]
     sections = [
         [f"A sweep is running: {progress_line(jobs, time.time())}"] if jobs else [],
-        [f"Warning: {warning}" for warning in (*unrestored_hosts(root), *unobserved_warnings(unobserved), *unused)],
+        [f"Warning: {warning}" for warning in (*unrestored_hosts(root), *unobserved_warnings(unobserved), *warnings)],
         [title + ", for a cluster" * sweep.request.on_a_cluster, *_count_table(statuses)],
         ["Still to run:" if jobs else "A run would do:", *to_do] if to_do else ["Nothing is due."],
         [*_skipped_lines(statuses)],

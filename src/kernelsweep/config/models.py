@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.config.figure_and_table_models import Presentation
 from kernelsweep.config.placeholder_syntax import names_in_command
+from kernelsweep.config.row_conditions import row_filter
 from kernelsweep.config.validation import (
     AnyScalar,
     AnyValue,
@@ -40,7 +41,7 @@ from kernelsweep.config.validation import (
 from kernelsweep.model.measure_registry import LATENCY, TIME
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.model.timer_registry import TIMERS
-from kernelsweep.readers.printed_times import NANOSECONDS
+from kernelsweep.readers.printed_numbers import scale_of
 
 if TYPE_CHECKING:
     StageName = str
@@ -77,6 +78,7 @@ class RunSettings(Model):
     cwd: Template | None = None
     timeout: Seconds = 300
     retries: int = Field(default=0, ge=0)
+    exit_codes: OneOrMore[Annotated[int, Field(ge=0, le=255, strict=True)]] = Field(default=[0], min_length=1)
     require: OneOrMore[Regex] = []
     forbid: OneOrMore[Regex] = []
     unsupported: OneOrMore[Regex] = []
@@ -116,6 +118,7 @@ class Timing(RunSettings):
     format: Literal["gbench", "nvbench", "test-backend-ops", "csv"] | None = None
     file: Template | None = None
     columns: CsvColumns = CsvColumns()
+    rows: Expression | None = None
     unit: Text | None = None
     cases: int | None = Field(default=None, ge=1)
     repeats: int = Field(default=5, ge=1)
@@ -127,10 +130,15 @@ class Timing(RunSettings):
             raise ValueError("needs a group named value, such as (?P<value>[0-9.]+).")
         return pattern
 
+    @field_validator("rows")
+    @classmethod
+    def _compiles(cls, rows: str | None) -> str | None:
+        return rows if rows is None else row_filter(rows).condition
+
     @field_validator("unit")
     @classmethod
     def _is_time_unit(cls, unit: str | None) -> str | None:
-        if unit is not None and unit not in NANOSECONDS:
+        if unit is not None and not scale_of(unit):
             raise ValueError(f"'{unit}' is not a unit of time. Use ns, us, ms or s.")
         return unit
 

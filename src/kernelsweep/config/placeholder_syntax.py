@@ -16,6 +16,9 @@ _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|\{")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _ODD_SPACE = re.compile(r"[^\S \t\r\n]")
 _SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "&", "<", ">", ">>", "2>", "2>&1"})
+# A redirection, pipe, variable or home folder at the start; a separator at the end; or a redirection without spaces.
+# gemm<float>, --where=n<8 and -rpath,$ORIGIN are ordinary arguments.
+_FOR_A_SHELL = re.compile(r"(?:[0-9&]?[<>]|[|&`]|\$[\w({]|~/).*|.*(?:[;&|]|&&.*)|[^-<>=][^<>=]*(?:<|>>?)[^<>=]+")
 
 
 def fill_command(
@@ -66,6 +69,13 @@ def validate_command(command: str) -> str:
                 "Use a script, `sh -c '...'`, or for a build a list of commands. If it is an argument, quote it."
             )
     return command
+
+
+def word_for_a_shell(command: str) -> str | None:
+    """The first word whose unquoted part a shell would have acted on, such as <in.txt, or None."""
+    masked = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), command)
+    words = (word for word in re.finditer(r"\S+", masked) if _FOR_A_SHELL.fullmatch(word[0]))
+    return next((command[slice(*word.span())] for word in words), None)
 
 
 @cache

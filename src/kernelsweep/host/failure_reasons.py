@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelsweep.errors import CheckFailed
-from kernelsweep.host.process import Finished
+from kernelsweep.host.process import Finished, describe_exit
 from kernelsweep.model.builds_and_runs import Patterns
 
 # Follows a file's name, in the reason of a cell that was skipped for it.
@@ -40,7 +40,9 @@ class NothingSupported(Exception):
 
 def judge(finished: Finished, patterns: Patterns, timeout: float, has_timing: bool = False) -> Outcome | None:
     """What went wrong with a process, or None. The order of these tests is part of the interface."""
-    if line := first_match(patterns.forbid, finished):
+    # A failure counts even if a progress line has since been drawn over it.
+    redrawn = patterns.forbid if finished.redrawn else ()
+    if line := first_match(patterns.forbid, finished) or first_match(redrawn, Finished(finished.redrawn)):
         return Outcome("wrong", f"forbidden output: {line}")
     if finished.timed_out:
         return Outcome("timeout", f"no result within {timeout:g} s", is_retryable=True)
@@ -55,14 +57,31 @@ def judge(finished: Finished, patterns: Patterns, timeout: float, has_timing: bo
     return None
 
 
+def with_exit_codes(finished: Finished, codes: tuple[int, ...]) -> Finished:
+    """The process as it counts if these exit codes, and no others, mean success."""
+    if (code := finished.exit_code) is None or codes == (0,):
+        return finished
+    return replace(finished, crash=None if code in codes else f"{describe_exit(code)}, and exit_codes is {[*codes]}")
+
+
+def exit_code_remedy(finished: Finished) -> str | None:
+    """How to accept the process's exit code, unless it is a shell's own or the output tells of an error."""
+    if finished.exit_code not in range(1, 126) or _error_lines(finished):
+        return None
+    return "If that code means success, list it in exit_codes"
+
+
 def with_error_line(problem: str, finished: Finished) -> str:
     """The problem, followed by the line of output that most likely gives its cause."""
+    causes = _error_lines(finished)[:1] or finished.stderr[-_LAST_CHARACTERS:].strip().splitlines()[-1:]
+    return f"{problem}: {causes[0][:300]}" if causes else problem
+
+
+def _error_lines(finished: Finished) -> list[str]:
     # Splitting all of a huge output into lines would take gigabytes.
     stdout, stderr = finished.stdout[-_LAST_CHARACTERS:], finished.stderr[-_LAST_CHARACTERS:]
     lines = [line.strip() for line in f"{stdout}\n{stderr}".splitlines()[-400:]]
-    errors = [line for sign in _ERROR_PATTERNS for line in lines if re.search(sign, line)]
-    causes = errors[:1] or stderr.strip().splitlines()[-1:]
-    return f"{problem}: {causes[0][:300]}" if causes else problem
+    return [line for sign in _ERROR_PATTERNS for line in lines if re.search(sign, line)]
 
 
 def describe(command: str, finished: Finished) -> str:

@@ -30,12 +30,20 @@ class ForkedProcess:
     """One process that a fork server has started. Leaving its `with` block kills all that is left of it."""
 
     def __init__(
-        self, server: Path, arguments: Sequence[str], cwd: str, env: Mapping[str, str], folder: Path, takes_turns: bool
+        self,
+        server: Path,
+        arguments: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        folder: Path,
+        takes_turns: bool,
+        needs_all_output: bool = True,
     ) -> None:
         """`arguments` follow the interpreter and its options. `folder` is the process's own temporary one."""
         request = {"arguments": arguments, "cwd": cwd, "env": env, "takes_turns": takes_turns}
         (path := folder / "request.json").write_text(json.dumps(request))
         self._finished, self._pid, self._code = Finished(), 0, 0
+        self._needs_all_output = needs_all_output
         self._connection = connect(server)
         readers, writers = zip(os.pipe(), os.pipe(), strict=True)
         self._output = {reader: bytearray() for reader in readers}
@@ -72,7 +80,9 @@ class ForkedProcess:
     ) -> None:
         """Waits until the process ends, or until it waits for its turn. Then it is stopped, with all its threads."""
         while not self.has_ended:
-            self._finished.timed_out = collect_output(self._output, self.fileno(), timeout, shows_progress, on_output)
+            self._finished.timed_out = collect_output(
+                self._output, self.fileno(), timeout, shows_progress, on_output, self._needs_all_output
+            )
             self._finished.wall_ns = time.perf_counter_ns() - self._started_ns
             if (word := self._receive(socket.MSG_DONTWAIT)) == WAITING:
                 self._finished.timed_out = False

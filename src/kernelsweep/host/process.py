@@ -13,9 +13,15 @@ from dataclasses import dataclass
 from functools import cache
 
 from kernelsweep.host import cleanup, orphans
-from kernelsweep.readers.text import output_text
+from kernelsweep.readers.text import output_text, redrawn_text
 
 OUTPUT_LIMIT_BYTES = 64 << 20
+# Where only the ends of a stream are kept: the length at which its middle is dropped, and what stays at each end.
+_LONG_STREAM_BYTES, _END_BYTES = 16 << 20, 1 << 20
+_TOO_MUCH_OUTPUT = (
+    f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB, which is too much to search. "
+    "Have it print less, or drop what is not needed with a filter in a script"
+)
 _CALLBACK_SECONDS = 0.1
 _REAPING_SECONDS = 0.1
 
@@ -33,6 +39,10 @@ class Finished:
     timed_out: bool = False
     # Why the process counts as crashed, or None if it exited with 0.
     crash: str | None = None
+    # None if it did not exit by itself.
+    exit_code: int | None = None
+    # Streams in which lines were drawn again, with every state of those lines.
+    redrawn: str = ""
 
 
 def run_process(
@@ -43,11 +53,13 @@ def run_process(
     env: Mapping[str, str] | None = None,
     shows_progress: Callable[[bytes], bool] | None = None,
     on_output: Callable[[Finished], None] | None = None,
+    needs_all_output: bool = True,
 ) -> Finished:
     """Runs a command to its end or its time limit, and returns its output.
 
     The time limit starts again whenever `shows_progress` returns True for a chunk of the output. `on_output` is called
-    with the output so far, soon after it has grown.
+    with the output so far, soon after it has grown. Output over the limit ends the process, unless only its start and
+    end are needed.
     """
     started_ns = time.perf_counter_ns()
     try:
@@ -71,7 +83,7 @@ def run_process(
         _running.append(process.pid)
         try:
             cleanup.record_running_pid(_running[0])
-            finished.timed_out = collect_output(output, exited, timeout, shows_progress, on_output)
+            finished.timed_out = collect_output(output, exited, timeout, shows_progress, on_output, needs_all_output)
             finished.wall_ns = time.perf_counter_ns() - started_ns
         finally:
             _kill_process_tree(process)
@@ -91,8 +103,11 @@ def read_ending(finished: Finished, output: dict[int, bytearray], code: int) -> 
     """Fills in a process's output, and why it counts as crashed."""
     finished.stdout, finished.stderr = map(output_text, output.values())
     if sum(map(len, output.values())) > OUTPUT_LIMIT_BYTES:
-        finished.crash = f"printed more than {OUTPUT_LIMIT_BYTES >> 20} MiB"
-    elif code:
+        finished.crash = _TOO_MUCH_OUTPUT
+        return finished
+    finished.redrawn = "\n".join(filter(None, map(redrawn_text, output.values())))
+    finished.exit_code = code if code >= 0 and not finished.crash else None
+    if code:
         finished.crash = describe_exit(code)
     return finished
 
@@ -127,6 +142,7 @@ def collect_output(
     timeout: float,
     shows_progress: Callable[[bytes], bool] | None,
     on_output: Callable[[Finished], None] | None,
+    needs_all_output: bool,
 ) -> bool:
     """Reads until `exited` is readable or the output exceeds its limit. Returns whether time ran out first."""
     deadline, next_callback, has_new_output = time.monotonic() + timeout, time.monotonic() + _CALLBACK_SECONDS, False
@@ -148,6 +164,8 @@ def collect_output(
             if not (chunk := os.read(ready, 1 << 16)):
                 poller.unregister(ready)
             output[ready] += chunk
+            if not needs_all_output and len(output[ready]) > _LONG_STREAM_BYTES:
+                output[ready][_END_BYTES:-_END_BYTES] = b"\n[output left out]\n"
             has_new_output = True
             if shows_progress and shows_progress(chunk):
                 deadline = time.monotonic() + timeout
@@ -174,7 +192,7 @@ def _kill_process_tree(process: "subprocess.Popen[bytes]") -> None:
 
 
 def describe_exit(code: int) -> str:
-    if code > 0:
+    if code >= 0:
         return f"exited with code {code}"
     return f"killed by signal {-code} ({signal.strsignal(-code)})"
 

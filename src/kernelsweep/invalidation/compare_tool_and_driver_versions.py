@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-# The harness's name among a record's tools. Records of its first version do not list it.
-HARNESS_NAME = "kernelsweep-harness"
+# The harness and the readers of printed times, among a record's tools. Records of their first versions list neither.
+HARNESS_NAME, READERS_NAME = "kernelsweep-harness", "kernelsweep-readers"
 _OF_BASELINE = "baseline's "
 
 
@@ -11,7 +11,7 @@ def first_differing(recorded: Mapping[str, str], current: Mapping[str, str]) -> 
     """The name of the first tool that both list, but in different versions; or None."""
     if recorded.items() >= current.items():
         return None
-    recorded = {HARNESS_NAME: "1", **recorded}
+    recorded = {HARNESS_NAME: "1", READERS_NAME: "1", **recorded}
     return next((name for name, version in current.items() if recorded.get(name, version) != version), None)
 
 

@@ -18,8 +18,9 @@ from kernelsweep.backends.nvidia.devices import Device
 from kernelsweep.backends.nvidia.toolkit import find_nvcc, tool_versions
 from kernelsweep.host.file_digests import digest_file
 from kernelsweep.host.process import output_of, printed_version, run_process
-from kernelsweep.invalidation.compare_tool_and_driver_versions import HARNESS_NAME
+from kernelsweep.invalidation.compare_tool_and_driver_versions import HARNESS_NAME, READERS_NAME
 from kernelsweep.model.builds_and_runs import Run, Tool
+from kernelsweep.readers.printed_times import READERS_VERSION
 
 # It does not import the package, since PyTorch takes seconds. A module's name works too: cupy, for cupy-cuda13x.
 _PACKAGE_QUERY = """
@@ -38,6 +39,7 @@ print(json.dumps({name: version(name) for name in sys.argv[1:]}))
 
 CPU = Tool("cpu")
 HARNESS = Tool(HARNESS_NAME)
+READERS = Tool(READERS_NAME)
 
 _COMPILER = re.compile(r"(.*-)?(nvcc|nvc\+\+|nvc|gcc|g\+\+|cc|c\+\+|clang|clang\+\+|gfortran|mpicc|mpicxx)(-[0-9.]+)?")
 _INTERPRETER = re.compile(r"python[0-9.]*")
@@ -77,6 +79,8 @@ def version_of(tool: Tool) -> str | None:
         return cpu_model()
     if tool == HARNESS:
         return harness.VERSION
+    if tool == READERS:
+        return READERS_VERSION
     if tool.python:
         python = locate(Tool(interpreter_of(tool), tool.search_path))
         names = tool.imported_with or (tool.name,)

@@ -194,6 +194,8 @@ class Run:
     # The path or name that profile.ncu gives.
     ncu: str | None
     preload: Preload | None = None
+    # The exit codes that mean success.
+    exit_codes: tuple[int, ...] = (0,)
     # What must have run once in this sweep before the cell is measured.
     prime: "Run | None" = None
     # Set for each process of a timing.
@@ -215,6 +217,12 @@ class Run:
     @property
     def is_a_call(self) -> bool:
         return is_a_call(self.command)
+
+    @property
+    def needs_all_output(self) -> bool:
+        """Whether its result is read from its output, or depends on a search of it."""
+        is_printed = is_read_from_output(self.options) and "file" not in self.options
+        return is_printed or self.options.get("log") == "" or self.params is not None or any(self.patterns)
 
     @property
     def can_be_observed(self) -> bool:

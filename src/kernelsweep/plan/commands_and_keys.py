@@ -14,8 +14,9 @@ from kernelsweep.config.models import Check, Config, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in_command, split_words
 from kernelsweep.errors import ConfigError
 from kernelsweep.host.file_digests import FileDigests, PartialDigest, digest_value
+from kernelsweep.invalidation.find_tool_and_driver_versions import READERS
 from kernelsweep.model.axis_values import as_text
-from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Run, is_a_call
+from kernelsweep.model.builds_and_runs import Build, Cache, Files, Patterns, Run, is_a_call, is_read_from_output
 from kernelsweep.model.path_placeholders import CACHE, CELLS, DATASET, OUT, ROOT, SCRATCH
 from kernelsweep.model.stage_registry import STAGES
 from kernelsweep.plan.cell import Cell
@@ -147,11 +148,16 @@ class WorkPlanner:
         shared += ["in the build's copy"] if build and build.tree is not None else []
         shared += [{"prime": prime_command}] if prime_command else []
         shared += [{"packages": packages}] if (packages := sorted(set(settings.packages))) else []
+        # The program behind a `call` is our own.
+        exit_codes = (0,) if is_a_call(command) else tuple(sorted(set(settings.exit_codes)))
+        shared += [{"exit_codes": exit_codes}] if exit_codes != (0,) else []
         is_chosen = settings.preload or (settings.preload is False and is_a_call(command))
         shared += [{"preload": settings.preload}] if is_chosen else []
         root, names_dataset = self._work_tree.project.root, DATASET in text
         tools = run_tools([prefix, command], env, refs, on_host=cell.gpu is None) + harness_tools(files)
         tools += tuple(package_tools(packages, invocation.commands, env, root, cwd))
+        # The reader of Google Benchmark's JSON is still that of the first version.
+        tools += (READERS,) if is_read_from_output(options) and options.get("format") != "gbench" else ()
         imported = self._imported(files, refs.imports) if settings.preload is True or is_a_call(command) else ()
         if is_a_call(command):
             found = package_tools([name for name in imported if name not in packages], [command], env, root, cwd)
@@ -175,6 +181,7 @@ class WorkPlanner:
             tools=tools,
             cache=own_cache,
             preload=preload,
+            exit_codes=exit_codes,
             ncu=options["ncu"].replace(ROOT, root) if "ncu" in options else None,
         )
         shares_a_process = settings.batch and can_share_a_process(options)

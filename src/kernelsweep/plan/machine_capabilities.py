@@ -10,6 +10,7 @@ from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
 from kernelsweep.invalidation.find_tool_and_driver_versions import (
     HARNESS,
+    READERS,
     has_header,
     interpreter_of,
     is_compiler,
@@ -83,8 +84,8 @@ class Machine:
 class Cluster(Machine):
     """A cluster, as seen from its login node.
 
-    That node cannot see the compute nodes' GPUs and tools, so nothing is skipped and only the harness's version is
-    known.
+    That node cannot see the compute nodes' GPUs and tools, so nothing is skipped and only kernelsweep's own versions
+    are known.
     """
 
     is_cluster = True
@@ -98,7 +99,7 @@ class Cluster(Machine):
     def _examine(self, run: Run) -> tuple[str | None, dict[str, str]]:
         _require_declared(run.gpu)
         built_with = self.build_versions(run.build) if run.build else {}
-        return None, built_with | versions_of({HARNESS}.intersection(run.tools))
+        return None, built_with | versions_of({HARNESS, READERS}.intersection(run.tools))
 
     def _why_no_build(self, build: Build, gpu: GpuModel | None) -> str | None:
         _require_declared(gpu)

@@ -78,6 +78,8 @@ def priming_run(run: Run, command: tuple[str, ...]) -> Run:
         key=digest_value([invocation, params, data, run.gpu and run.gpu.pattern, run.gpu_count]),
         command=command,
         patterns=run.patterns._replace(require=()),
+        # A command of its own need not end as the program does.
+        exit_codes=run.exit_codes if command == run.command else tuple(sorted({0, *run.exit_codes})),
         options={},
         params=params,
         process=None if params is None else run.process,

@@ -121,6 +121,10 @@ def _timing_options(timing: Timing, fill: Placeholders, on_host: bool, where: Ke
         raise ConfigError(where, f"{problem} Set batch: true, or use wall or output.")
     if timing.file and not is_printed:
         raise ConfigError((*where, "file"), "a file needs a pattern or a format to be read with.")
+    if timing.rows and timing.format != "csv":
+        raise ConfigError(
+            (*where, "rows"), "only format: csv has rows. `null` clears a condition that `defaults` sets."
+        )
     if not timer.has_cases:
         if timing.cases:
             raise ConfigError((*where, "cases"), "only the output timer has cases. Give a pattern or a format.")
@@ -138,6 +142,7 @@ def _timing_options(timing: Timing, fill: Placeholders, on_host: bool, where: Ke
         "format": timing.format,
         "file": timing.file and _in_scratch(fill.text(timing.file, "timing", "file"), (*where, "file")),
         "columns": timing.format == "csv" and timing.columns.model_dump(exclude_defaults=True),
+        "rows": timing.rows,
     }
     return options | {name: value for name, value in optional.items() if value}
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.readers.printed_times import valid_time
+from kernelsweep.readers.printed_numbers import valid_time
 from kernelsweep.readers.text import without_lone_surrogates
 
 Report = dict[str, Any]

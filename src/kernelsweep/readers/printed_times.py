@@ -1,28 +1,21 @@
-"""The times that a program reports itself: their container, units and validation, shared by all formats.
+"""The times that a program reports itself: their container, which all formats share.
 
 `read_samples` finds such times in plain output with a regular expression.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kernelsweep.errors import UnusableOutput
+from kernelsweep.readers.partial_numbers import require_whole_times
+from kernelsweep.readers.printed_numbers import in_nanoseconds
 
-# Nanoseconds in each unit of time, as tools spell it.
-NANOSECONDS: dict[str, float] = {
-    **dict.fromkeys(("ns", "nsec", "nsecond", "nanosecond", "nanoseconds"), 1.0),
-    **dict.fromkeys(("us", "\u00b5s", "\u03bcs", "usec", "usecond", "microsecond", "microseconds"), 1e3),
-    **dict.fromkeys(("ms", "msec", "msecond", "millisecond", "milliseconds"), 1e6),
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1e9),
-}
-# With commas as thousands separators.
-GROUPED_NUMBER = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
-
-_AFTER_COMMA = re.compile(r"[0-9]+|[0-9]{3}\.[0-9]*")
-_CUT_OFF_BEFORE = re.compile(r"(?:[0-9]\.?|[0-9][eE][-+]?|(?:^|[\s=:(])[-.])\Z")
-_CUT_OFF_AFTER = re.compile(r"\.?[0-9]|[eE][-+]?[0-9]")
+# Raise it when the readers come to give other times for some output. What they have read is then measured again.
+READERS_VERSION = "2"
+# Samples that differ by more than this factor are hardly repetitions of one thing.
+_WIDEST_SPREAD = 10
 
 
 class NoTiming(UnusableOutput):
@@ -37,6 +30,10 @@ class Timings:
     # Why a case has no time.
     unsupported: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
+    # Reasons to distrust the samples.
+    warnings: list[str] = field(default_factory=list)
+    # The names of a table's totals and aggregates, which are not cases.
+    left_out: list[str] = field(default_factory=list)
 
     def add(self, case: str, value: object, unit: object) -> None:
         """Adds a sample, or marks the case as failed if the value is not a valid time."""
@@ -61,15 +58,13 @@ class Timings:
 
 def read_samples(streams: Sequence[str], pattern: str, unit: str | None) -> dict[str, list[float]]:
     """The times that the pattern matches in the streams, in ns, by case."""
+    found = (match for text in streams for match in re.finditer(pattern, text, re.MULTILINE))
+    matches = [match for match in found if match["value"] is not None]
+    require_whole_times(matches, unit)
     samples: dict[str, list[float]] = {}
-    for text in streams:
-        for match in re.finditer(pattern, text, re.MULTILINE):
-            groups = match.groupdict()
-            if groups["value"] is None:
-                continue
-            _require_complete_number(match)
-            time_ns = in_nanoseconds(groups["value"], groups.get("unit") or unit)
-            samples.setdefault((groups.get("case") or "").strip(), []).append(time_ns)
+    for groups in (match.groupdict() for match in matches):
+        time_ns = in_nanoseconds(groups["value"], groups.get("unit") or unit)
+        samples.setdefault((groups.get("case") or "").strip(), []).append(time_ns)
     if not samples:
         raise UnusableOutput(f"no timing in the output: nothing matched '{pattern}'")
     return samples
@@ -80,41 +75,13 @@ def require_unique_cases(cases: Iterable[str]) -> None:
         raise UnusableOutput(f"two benchmarks are named '{duplicates[0]}', and their times would mix. Rename one")
 
 
-def in_nanoseconds(value: object, unit: object) -> float:
-    if (scale := NANOSECONDS.get(str(unit).strip())) is None:
-        raise UnusableOutput(f"'{unit}' is not a unit of time. The known ones are ns, us, ms and s")
-    return valid_time(valid_time(_number(value) if isinstance(value, str) else value) * scale)
-
-
-def valid_time(time: object) -> float:
-    if isinstance(time, bool) or not isinstance(time, int | float) or not 0 < time < 1e300:
-        raise UnusableOutput(f"the program reported the time {time!r}, which is not a positive number")
-    return float(time)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "") if GROUPED_NUMBER.fullmatch(text.strip()) else text)
-    except ValueError:
-        raise UnusableOutput(f"the time '{text}' is not a number with a decimal point") from None
-
-
-def _require_complete_number(match: re.Match[str]) -> None:
-    """Raises if the pattern matched only part of a number.
-
-    `[0-9.]+` takes the 05 of 1.5e-05, and either half of 22,112. That must not pass for the time.
-    """
-    text, value, (start, end) = match.string, match["value"], match.span("value")
-    before = text[max(0, start - 3) : start]
-    # A comma that the pattern itself matches divides columns.
-    spelled = range(*match.span()) if "," in match.re.pattern else range(0)
-    is_tail = start - 1 not in spelled and re.search(r"[0-9],\Z", before) and _AFTER_COMMA.fullmatch(value)
-    is_head = end not in spelled and value.isdecimal() and re.fullmatch(",[0-9]", text[end : end + 2])
-    if is_tail or is_head:
-        remedy = "Put the comma in the pattern: inside the group for thousands, or beside it for columns"
-    elif _CUT_OFF_BEFORE.search(before) or _CUT_OFF_AFTER.match(text, end):
-        remedy = "Let the value group match all of it, such as (?P<value>[-+0-9.e]+)"
-    else:
-        return
-    around = text[max(0, start - 12) : end + 8].strip()
-    raise UnusableOutput(f"the pattern took '{value}', which is only part of a number in {around!r}. {remedy}")
+def spread_warnings(samples: Mapping[str, Sequence[float]]) -> list[str]:
+    """A warning if some case's samples seem to time different things. Outliers, which a mean leaves out, give none."""
+    middles = {case: sorted(times)[len(times) // 4 : len(times) - len(times) // 4] for case, times in samples.items()}
+    if not (mixed := [case for case, middle in middles.items() if middle[-1] > _WIDEST_SPREAD * middle[0]]):
+        return []
+    which = f" of '{mixed[0]}'" * bool(mixed[0]) + " and of other cases" * bool(mixed[1:])
+    return [
+        f"the samples{which} differ more than {_WIDEST_SPREAD}-fold, and may time different things. "
+        "Give each its own case, or leave out warm-up samples"
+    ]

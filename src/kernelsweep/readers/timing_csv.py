@@ -2,21 +2,19 @@
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.readers.printed_times import GROUPED_NUMBER, NANOSECONDS, NoTiming, Timings
+from kernelsweep.readers import table_rows
+from kernelsweep.readers.printed_numbers import GROUPED_NUMBER, in_nanoseconds, without_thousands_marks
+from kernelsweep.readers.printed_times import NoTiming, Timings
+from kernelsweep.readers.table_rows import Row
+from kernelsweep.readers.table_units import TIME_COLUMN, is_a_rate, split_off_unit, unit_column_among, unit_of
 from kernelsweep.readers.text import fields_of
 
-_UNIT_IN_NAME = re.compile(r" ?[ _(\[](ns|us|\u00b5s|ms|s)[)\]]?$", re.IGNORECASE)
-_TIME_COLUMN = re.compile(rf"(value|time)({_UNIT_IN_NAME.pattern})?", re.IGNORECASE)
-# Counters and rates, which differ between the samples of one case.
-_NOT_A_CASE_COLUMN = re.compile(
-    r"^(iter(ations?)?|rep(etition)?|run|sample|trial)$|flops|bandwidth|throughput|b/s", re.I
-)
-_AGGREGATE = re.compile(r"total|sum|mean|average|avg|median", re.IGNORECASE)
-_FAILURE = re.compile(r"fail|error|wrong", re.IGNORECASE)
+# pandas and R leave the column of row numbers without a name.
+_COUNTER = re.compile(r"|iter(ation)?|rep(etition)?|run|sample|trial", re.IGNORECASE)
 _GROUPED_BY_POINTS = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
 
 
@@ -30,35 +28,107 @@ class _Header(NamedTuple):
         return next((name for name in self.names if name.lower() == wanted), None)
 
 
-def read_csv(text: str, unit: str | None, columns: Mapping[str, Any]) -> Timings:
+class RowFilter(NamedTuple):
+    """A compiled `timing.rows`: its text, the columns that it reads, and the function that applies it."""
+
+    condition: str
+    columns: list[str]
+    choose: Callable[[Sequence[Row]], list[Row]]
+
+
+class _Sample(NamedTuple):
+    row: Row
+    case: str
+    value: str
+    unit: str
+
+
+def read_csv(text: str, unit: str | None, columns: Mapping[str, Any], row_filter: RowFilter | None = None) -> Timings:
     """The times in the table, by case. `columns` may name its `value`, `unit` and `case` columns."""
     lines = text.splitlines()
     header = _find_header(lines, columns.get("value"))
-    if missing := [
-        name for name in (*columns.get("case", ()), columns.get("unit")) if name and name not in header.names
-    ]:
-        raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
-    unit_column = columns.get("unit") or header.spelling_of("unit") or header.spelling_of("time_unit")
+    filtered = row_filter.columns if row_filter else []
+    _require_columns(header, [*columns.get("case", ()), *filter(None, [columns.get("unit")]), *filtered])
+    unit_column = columns.get("unit") or unit_column_among(header.names, header.value)
     case_columns = columns.get("case", [*filter(None, [header.spelling_of("case") or header.spelling_of("name")])])
-    rows = _rows(lines, header)
-    cases = [" ".join(f"{c}={row[c]}" if len(case_columns) > 1 else row[c] for c in case_columns) for row in rows]
+    timings, rows = Timings(), _rows(lines, header)
+    if not text.endswith(("\n", "\r")) and _is_other_output(_fields(lines[-1], header.delimiter), header):
+        timings.warnings.append(f"the table may be cut off: it ends in {lines[-1][:60]!r}, without a newline")
+    if row_filter and rows and not (rows := row_filter.choose(rows)):
+        raise UnusableOutput(f"no row of the table meets the condition `{row_filter.condition}`. Check timing.rows")
+
+    verdicts, valid = table_rows.verdict_columns(header.names), []
+    for row in rows:
+        case = " ".join(f"{name}={row[name]}" if len(case_columns) > 1 else row[name] for name in case_columns)
+        if problem := table_rows.problem_in(row, verdicts, filtered):
+            (timings.unsupported if problem.is_a_skip else timings.failed)[case] = problem.reason
+        else:
+            value, own_unit = split_off_unit(row[header.value])
+            in_row = own_unit or (row[unit_column] if unit_column else None)
+            valid.append((row, case, without_thousands_marks(value), in_row))
+    values = _with_decimal_points([value for _, _, value, _ in valid], header.delimiter)
+    samples = [_Sample(row, case, new, in_row or "") for (row, case, _, in_row), new in zip(valid, values, strict=True)]
     if "case" not in columns:
-        _require_uniform_cases(rows, cases, [name for name in header.names if name not in (header.value, unit_column)])
-    values = _with_decimal_points([row[header.value] for row in rows], header.delimiter)
-    timings, status = Timings(), header.spelling_of("status")
-    for row, case, value in zip(rows, cases, values, strict=True):
-        if status and _FAILURE.match(row[status]):
-            timings.failed[case] = f"its status is {row[status]}"
-            continue
-        timings.add(case, value, _unit(header.value, row[unit_column] if unit_column else None, unit))
+        _require_uniform_cases(samples, [name for name in header.names if name not in (header.value, unit_column)])
+    labels = [name for name in header.names if name in case_columns or _COUNTER.fullmatch(name)] or header.names[:1]
+    samples = _without_aggregates(samples, header, [name for name in labels if name not in filtered], timings)
+    samples = [sample._replace(unit=unit_of(header.value, sample.unit, unit)) for sample in samples]
+    closing = [] if {*case_columns} & {*filtered} else _closing_statistics(samples, labels[0])
+    timings.left_out += [samples[at].row[labels[0]] for at in closing]
+    for sample in (sample for at, sample in enumerate(samples) if at not in closing):
+        timings.add(sample.case, sample.value, sample.unit)
     return timings
+
+
+def _require_columns(header: _Header, wanted: Sequence[str]) -> None:
+    if missing := [name for name in wanted if name not in header.names]:
+        raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
+    if is_a_rate(header.value):
+        raise UnusableOutput(
+            f"the column '{header.value}' holds a rate, not a time. Name a column of times in timing.columns.value"
+        )
+
+
+def _without_aggregates(
+    samples: list[_Sample], header: _Header, labels: Collection[str], timings: Timings
+) -> list[_Sample]:
+    """The samples other than those whose name alone makes them totals or aggregates, which `timings` is told of."""
+    is_google_benchmark = {"real_time", "cpu_time"} <= {*header.names}
+    suffixed = table_rows.suffixed_aggregates([sample.case for sample in samples], is_google_benchmark)
+    counters = [name for name in labels if name and _COUNTER.fullmatch(name)]
+    kept, left_out = [], []
+    for sample in samples:
+        names = [sample.row[name] for name in labels if table_rows.names_a_summary(sample.row[name])]
+        names += [sample.row[name] for name in counters if table_rows.names_an_aggregate(sample.row[name])]
+        if benchmark := suffixed.get(sample.case):
+            kept.append(sample._replace(case=benchmark))
+        elif names or sample.case in suffixed:
+            left_out.append(names[0] if names else sample.case)
+        else:
+            kept.append(sample)
+    # A total is all that some programs report.
+    if not kept and not suffixed and len({*left_out}) == 1:
+        return samples
+    timings.left_out += dict.fromkeys(left_out)
+    return kept
+
+
+def _closing_statistics(samples: Sequence[_Sample], label: str) -> list[int]:
+    if not samples or not table_rows.names_an_aggregate(samples[-1].row[label]):
+        return []
+    try:
+        times = [in_nanoseconds(sample.value, sample.unit) for sample in samples]
+        steps = [in_nanoseconds(0.1 ** len(sample.value.partition(".")[2]), sample.unit) for sample in samples]
+    except UnusableOutput:
+        return []
+    return table_rows.closing_statistics([sample.row[label] for sample in samples], times, steps)
 
 
 def _find_header(lines: Sequence[str], wanted: str | None) -> _Header:
     for number, line in enumerate(lines):
         for delimiter in ",;\t":
             names = _fields(line, delimiter)
-            found = [name for name in names if (name == wanted if wanted else _TIME_COLUMN.fullmatch(name))]
+            found = [name for name in names if (name == wanted if wanted else TIME_COLUMN.fullmatch(name))]
             if len(found) > 1:
                 raise UnusableOutput(f"the table has the columns {found}. Name one in timing.columns.value")
             # In a table of one column, a comma outside quotes can only be part of a number.
@@ -70,12 +140,11 @@ def _find_header(lines: Sequence[str], wanted: str | None) -> _Header:
     raise NoTiming(f"there is no table with a column {looked_for}. Name the time's column in timing.columns.value")
 
 
-def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
+def _rows(lines: Sequence[str], header: _Header) -> list[Row]:
     rows = []
     for line in lines[header.line + 1 :]:
         fields = _fields(line, header.delimiter)
-        is_other_output = len(fields) == 1 < len(header.names)
-        if not any(fields) or is_other_output or fields == header.names:
+        if not any(fields) or _is_other_output(fields, header) or fields == header.names:
             continue
         if len(fields) != len(header.names):
             raise UnusableOutput(
@@ -86,24 +155,25 @@ def _rows(lines: Sequence[str], header: _Header) -> list[dict[str, str]]:
     return rows
 
 
-def _unit(column: str, in_row: str | None, in_config: str | None) -> str:
-    if not (named := _UNIT_IN_NAME.search(column)):
-        if not (unit := in_row or in_config):
-            raise UnusableOutput(f"the column '{column}' has no unit. Set timing.unit, or call it time_us or so")
-        return unit
-    unit = named[1].casefold()
-    if NANOSECONDS.get(in_row or "") not in (None, NANOSECONDS[unit]):
-        raise UnusableOutput(f"'{column}' is in {unit}, but its row says {in_row}. Rename one of the two columns")
-    return unit
+def _is_other_output(fields: Sequence[str], header: _Header) -> bool:
+    return len(fields) == 1 < len(header.names) and bool(fields[0])
 
 
-def _require_uniform_cases(rows: Sequence[dict[str, str]], cases: Sequence[str], others: Sequence[str]) -> None:
+def _require_uniform_cases(samples: Sequence[_Sample], others: Sequence[str]) -> None:
     """Raises if one case's rows differ in another column: times of several sizes must not pass for one's samples."""
-    values = {name: {(case, row[name]) for case, row in zip(cases, rows, strict=True)} for name in others}
-    counters = [
-        n for n in others if _NOT_A_CASE_COLUMN.search(n) and not any(_AGGREGATE.fullmatch(row[n]) for row in rows)
-    ]
-    if varying := [name for name in others if len(values[name]) > len(set(cases)) and name not in counters]:
+    cases, verdicts = {sample.case for sample in samples}, table_rows.verdict_columns(others)
+
+    def divides_a_case(name: str) -> bool:
+        values = {sample.row[name] for sample in samples}
+        # `iterations` is an amount of work, unless it starts at 0.
+        is_a_counter = _COUNTER.fullmatch(name) or (name.lower() == "iterations" and "0" in values)
+        if is_a_rate(name) or (is_a_counter and not any(map(table_rows.names_an_aggregate, values))):
+            return False
+        if name in verdicts and all(map(table_rows.means_success, values)):
+            return False
+        return len({(sample.case, sample.row[name]) for sample in samples}) > len(cases)
+
+    if varying := [*filter(divides_a_case, others)]:
         raise UnusableOutput(
             f"rows of one case differ in {varying}. List the columns that name a case, or [], in timing.columns.case"
         )

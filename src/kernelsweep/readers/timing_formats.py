@@ -4,13 +4,16 @@
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.printed_times import NoTiming, Timings, require_unique_cases
 from kernelsweep.readers.text import benchmark_reports
-from kernelsweep.readers.timing_csv import read_csv
+from kernelsweep.readers.timing_csv import RowFilter, read_csv
+
+JSON_REMEDY = "Only the JSON of Google Benchmark and nvbench is read. Have the times written as CSV"
 
 # Before Google Benchmark 1.5, only its name marks an aggregate.
 _GBENCH_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
@@ -29,18 +32,30 @@ _NVBENCH_MEANS = {
 _BACKEND = re.compile(r"Backend [0-9]+/[0-9]+:? \(?([^)]+)\)?")
 _CASE = re.compile(r"\s*([A-Z][A-Z0-9_]*\(.*?\)):\s*(.*)")
 _TIME = re.compile(r"[0-9]+ runs -\s*(\S+) (\S+)/run\b")
+# Newer versions print it without the case's name, and go on.
+_NO_MEMORY = "failed to allocate"
 _FAILED = re.compile(r"^ *(Backend [^:\n]+: )?FAIL\s*$", re.MULTILINE)
 
 
-def read_format(name: str, text: str, unit: str | None = None, columns: Mapping[str, Any] | None = None) -> Timings:
+def read_format(
+    name: str,
+    text: str,
+    unit: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+    row_filter: RowFilter | None = None,
+) -> Timings:
     """Reads the times in the text with the reader for the format `name`."""
     if name == "csv":
-        return read_csv(text, unit, columns or {})
+        return read_csv(text, unit, columns or {}, row_filter)
     read = {"gbench": read_gbench, "nvbench": read_nvbench, "test-backend-ops": read_backend_ops}[name]
     try:
         return read(text)
     except (KeyError, TypeError, AttributeError) as error:
-        raise UnusableOutput(f"the report is not laid out as {name}'s are ({error!r}). Check timing.format") from None
+        lack = f": an entry has no {error}" if isinstance(error, KeyError) else ""
+        origin = " It looks like pytest-benchmark's." if '"machine_info"' in text else ""
+        raise UnusableOutput(
+            f"the report is not laid out as {name}'s are{lack}.{origin} {JSON_REMEDY}, or check timing.format"
+        ) from None
 
 
 def read_gbench(text: str) -> Timings:
@@ -89,13 +104,14 @@ def read_nvbench(text: str) -> Timings:
         raise NoTiming("there is no nvbench JSON. Add --json {scratch}/report.json")
     for report in reports:
         # Benchmarks of one name are told apart by their axes.
-        named = ((each["name"], {name for name, _ in _by_name(each["states"])}) for each in report["benchmarks"])
-        require_unique_cases(f"{benchmark} {state}" for benchmark, names in named for state in names)
+        named = ((each["name"], _named_states(each)) for each in report["benchmarks"])
+        require_unique_cases(f"{benchmark} {name}" for benchmark, states in named for name, _ in states)
+    _require_same_devices(reports)
     states = [
         (benchmark["name"], name, state)
         for report in reports
         for benchmark in report["benchmarks"]
-        for name, state in _by_name(benchmark["states"])
+        for name, state in _named_states(benchmark)
     ]
     has_one_device = len({state.get("device") for _, _, state in states} - {None}) <= 1
     timings = Timings()
@@ -112,6 +128,28 @@ def read_nvbench(text: str) -> Timings:
         else:
             timings.failed[case] = "nvbench reported no mean time"
     return timings
+
+
+def _named_states(benchmark: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The states with their names. nvbench rounds axis values in a name, so namesakes get the exact ones."""
+    states = [*_by_name(benchmark["states"])]
+    counts = Counter(name for name, _ in states)
+
+    def exact(state: dict[str, Any]) -> str:
+        axes = (f"{axis}={each['value']}" for axis, each in _by_name(state.get("axis_values")))
+        return " ".join([f"Device={state.get('device') or 0}", *axes])
+
+    return [(exact(state) if counts[name] > 1 and state.get("axis_values") else name, state) for name, state in states]
+
+
+def _require_same_devices(reports: list[dict[str, Any]]) -> None:
+    models: dict[object, str] = {}
+    for device in (device for report in reports for device in report.get("devices") or ()):
+        if (model := models.setdefault(device.get("id"), device.get("name"))) != device.get("name"):
+            raise UnusableOutput(
+                f"device {device.get('id')} is {model} in one report and {device.get('name')} in another, "
+                "and their times would mix. Keep each GPU's reports apart"
+            )
 
 
 def _by_name(entries: Any) -> Iterator[tuple[str, Any]]:
@@ -135,6 +173,8 @@ def read_backend_ops(text: str) -> Timings:
             backend = heading[1].strip()
         elif result := _CASE.fullmatch(line):
             results.append((backend, result[1], result[2].strip()))
+        elif line.strip().startswith(_NO_MEMORY):
+            results.append((backend, f"unnamed case {len(results) + 1}", _NO_MEMORY))
         elif _TIME.search(line):
             stray = line.strip()
     has_one_backend = len({backend for backend, _, _ in results}) == 1
@@ -146,6 +186,8 @@ def read_backend_ops(text: str) -> Timings:
             timings.add(case, time[1].replace(",", "."), time[2])
         elif said.startswith(("not supported", "skipping")):
             timings.unsupported[case] = said
+        elif said.startswith(_NO_MEMORY):
+            timings.failed[case] = f"{said}. Leave it out with the program's filter, or list this under `unsupported`"
         else:
             timings.failed[case] = f"its line has no time, but {said!r}. Use the perf mode, and log to stderr"
     if (verdict := _FAILED.search(text)) and not timings.failed:

@@ -22,6 +22,7 @@ NOT_COLUMNS = frozenset(
     {"disturbances", *WARNING_FLAGS, "advice", "categories", "side_by_side", "checked_calls"}
     | {"code", "source_lines", "launched", "kernels"}
 )
+_MOST_OUTPUT_WARNINGS = 3
 _HARNESS_KERNEL = re.compile("kernelsweep_(flush|draw)")
 
 
@@ -72,6 +73,8 @@ def reduce_timing(evidence: Row) -> Reduced:
     metrics |= {measure.columns.value: _mean_of(measure, own) for measure in SECONDARY}
     metrics |= {measure.is_the_time_flag: True for measure in SECONDARY if measure.is_the_time_flag in evidence}
     metrics["checked_calls"] = _checked_calls(own)
+    if warnings := [warning for process in own for warning in process.get("output_warnings", ())]:
+        metrics["output_warnings"] = [*dict.fromkeys(warnings)][:_MOST_OUTPUT_WARNINGS]
     if "kernels" in own[0]:
         metrics["kernels"] = own[0]["kernels"]
     if peaks := [process["peak_memory_bytes"] for process in own if "peak_memory_bytes" in process]:

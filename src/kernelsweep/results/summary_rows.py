@@ -64,6 +64,7 @@ def summary_row(cell: CellResults, case: str, comparisons: list[Row]) -> Row:
         for versus, comparison, verdicts in pairs
         for warning in comparison_warnings(versus, comparison, verdicts, case, cell.entry["timer"])
     ]
+    warnings += shown.metrics.get("output_warnings", ()) if shown else ()
     warnings += filter(None, (cell.mixed_machines, sample_warning(row)))
     return row | warning_columns(warnings, measurements)
 

@@ -4,7 +4,7 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -23,6 +23,10 @@ from kernelsweep.results.winner_sentences import describe_winner, duration
 from kernelsweep.results.winners import Best
 
 _MAX_LINES = 16
+# Wide enough that rich never cuts a name short, which could make two look alike.
+_WIDTH = 100_000
+# Longer names lose the text that they share, except this much at each end of it.
+_LONG_NAME, _CONTEXT = 60, 16
 _Values = tuple[str, ...]
 # Each line of the table, by its values of the axes shown, and its cells by their values of the others.
 _Series = dict[_Values, dict[_Values, Row]]
@@ -56,7 +60,7 @@ def _axis_names(*columns: str) -> list[str]:
 
 
 def overview(cells: Sequence[CellResults], lines: Sequence[Line], best: Sequence[Best] = ()) -> str:
-    console = Console(file=(text := io.StringIO()), width=200, markup=False, emoji=False, highlight=False)
+    console = Console(file=(text := io.StringIO()), width=_WIDTH, markup=False, emoji=False, highlight=False)
     experiments = defaultdict(list)
     for line in lines:
         experiments[line.cell.entry["columns"]["experiment"]].append(line)
@@ -120,10 +124,12 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
     columns = (Column(title, justify="left" if title == "verdict" else "right") for title in titles)
     table = Table(*shown, *columns, box=box.SIMPLE_HEAD, show_edge=False)
     groups = grouped(series.items(), lambda item: item[0][: len(split)])
-    for label, rows in [*chain(*groups.values())][:_MAX_LINES]:
+    listed = [*chain(*groups.values())][:_MAX_LINES]
+    short = [_shortened(values) for values in zip(*(label for label, _ in listed), strict=True)]
+    for label, rows in listed:
         in_mean = [row for position, row in rows.items() if position in shared.get(label[: len(split)], ())]
         table.add_row(
-            *label,
+            *(names.get(value, value) for names, value in zip(short, label, strict=True)),
             f"{sum(row['status'] == 'ok' for row in rows.values())}/{len(rows)}",
             *(field for measure in measures for field in _fields_of(measure, [*rows.values()], in_mean)),
         )
@@ -148,6 +154,24 @@ def _print_times(console: Console, lines: Sequence[Line], compared: set[str]) ->
             console.print(
                 f"  {opening} cover {len(cells):,} of {len(every):,} cells. Left out: {which}.", soft_wrap=True
             )
+
+
+def _shortened(names: Iterable[str]) -> dict[str, str]:
+    """A shorter form of each long name, which keeps all that tells it from the others."""
+    long = [name for name in set(names) if len(name) > _LONG_NAME]
+    start = _shared_length(long)
+    end = _shared_length([name[start:][::-1] for name in long])
+
+    def cut(shared: str) -> str:
+        return f"{shared[:_CONTEXT]}...{shared[-_CONTEXT:]}" if len(shared) > 3 * _CONTEXT else shared
+
+    parts = {name: (name[:start], name[start : len(name) - end], name[len(name) - end :]) for name in long}
+    return {name: cut(first) + own + cut(last) for name, (first, own, last) in parts.items()} if long[1:] else {}
+
+
+def _shared_length(texts: Sequence[str]) -> int:
+    """The length of the start that all the texts have in common."""
+    return len([*takewhile(lambda characters: len({*characters}) == 1, zip(*texts, strict=False))])
 
 
 def _coordinates(axes: Sequence[str], positions: Iterable[_Values]) -> list[dict[str, str | None]]:

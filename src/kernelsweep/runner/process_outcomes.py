@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from kernelsweep.backends.instrument import Instrument, cell_id
 from kernelsweep.errors import SomeCallsEmpty, UnusableOutput
-from kernelsweep.host.failure_reasons import NothingSupported, Outcome, judge, with_error_line
+from kernelsweep.host.failure_reasons import (
+    NothingSupported,
+    Outcome,
+    exit_code_remedy,
+    judge,
+    with_error_line,
+    with_exit_codes,
+)
 from kernelsweep.host.process import Finished
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.batch_output import Report, measurement_details, output_by_cell, read_reports
@@ -26,7 +33,8 @@ class Attempt:
 
 def interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -> Attempt:
     first = runs[0]
-    problem = instrument.adjust_problem(judge(finished, first.patterns, first.timeout, instrument.has_timing))
+    finished = with_exit_codes(finished, first.exit_codes)
+    problem = instrument.adjust_problem(_problem(first, finished, instrument.has_timing))
     if first.params is None:
         return Attempt({first: problem or _measured(first, finished, {}, instrument)})
 
@@ -58,6 +66,15 @@ def interpret(runs: Sequence[Run], finished: Finished, instrument: Instrument) -
             silent = with_error_line("the program printed no result line for this cell", finished)
             attempt.outcomes[run] = _without_exit_code(problem, run) or Outcome("failed", silent)
     return attempt
+
+
+def _problem(run: Run, finished: Finished, has_timing: bool) -> Outcome | None:
+    problem = judge(finished, run.patterns, run.timeout, has_timing)
+    # A batch program follows our protocol, in which success is 0.
+    may_be_success = run.exit_codes == (0,) and run.params is None
+    if problem and problem.status == "failed" and may_be_success and (remedy := exit_code_remedy(finished)):
+        return replace(problem, reason=f"{str(problem.reason).rstrip('.')}. {remedy}")
+    return problem
 
 
 def _without_exit_code(problem: Outcome | None, run: Run) -> Outcome | None:

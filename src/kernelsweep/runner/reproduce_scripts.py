@@ -20,7 +20,7 @@ from kernelsweep.runner import program_environment as programs
 from kernelsweep.runner.job_workspace import Workspace
 from kernelsweep.runner.make_copy import copy_command
 from kernelsweep.runner.run_program import paths_of_process, request_line
-from kernelsweep.runner.shell_script import INHERITED, TEMPORARY, ShellScript
+from kernelsweep.runner.shell_script import INHERITED, TEMPORARY, ShellScript, exit_code_wrapper
 from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.records import Record
@@ -174,7 +174,7 @@ class _Writer:
             script.require(library, _GONE.format("The tracer"))
         for log in (word for word in launcher if word.startswith(str(folder)) and word.endswith(".log")):
             script.print_at_the_end(log)
-        script.process(words, cwd, env, self._time_limit(run))
+        script.process([*exit_code_wrapper(run.exit_codes), *words], cwd, env, self._time_limit(run))
 
     def _enter(self, run: Run, paths: dict[str, str]) -> tuple[str, str]:
         """The working folder and the folder that stands for the project, after the step that prepares a copy."""

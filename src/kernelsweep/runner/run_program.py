@@ -122,6 +122,7 @@ class Launch:
                 env=self._env,
                 shows_progress=self.shows_progress,
                 on_output=on_output,
+                needs_all_output=self._runs[0].needs_all_output,
             )
         with self.fork(takes_turns=False) as process:
             process.wait(self.timeout, self.shows_progress, on_output)
@@ -132,7 +133,9 @@ class Launch:
         preload = self._runs[0].preload
         assert preload
         arguments = self._words[preload.program_at :]
-        return ForkedProcess(self._server, arguments, self._cwd, self._env, self._folder, takes_turns)
+        return ForkedProcess(
+            self._server, arguments, self._cwd, self._env, self._folder, takes_turns, self._runs[0].needs_all_output
+        )
 
     def finish(self, finished: Finished, readings: dict[str, Any]) -> Attempt:
         """The results of the process, once it has ended."""

@@ -90,6 +90,18 @@ class ShellScript:
         return "\n".join(["(", "set -e", *(folder if '"$ks_dir"' in body else []), body, ")"])
 
 
+def exit_code_wrapper(codes: Sequence[int]) -> list[str]:
+    """The words before a command that make it exit with 0 for these codes, and for no others."""
+    if [*codes] == [0]:
+        return []
+    return [
+        "sh",
+        "-c",
+        f'"$@"; code=$?; case $code in {"|".join(map(str, codes))}) exit 0;; 0) exit 1;; esac; exit $code',
+        "sh",
+    ]
+
+
 def quoted(word: str | Path) -> str:
     """The word for a shell, with an expansion for each placeholder."""
     pieces = _NOT_LITERAL.split(os.fsencode(word).decode(errors="surrogateescape"))

@@ -21,9 +21,9 @@ from kernelsweep.errors import KernelsweepError, plain_exit, suggestion
 from kernelsweep.host.disk import disk_full_reason
 from kernelsweep.model.axis_values import as_text
 from kernelsweep.model.stage_registry import BATCH_KINDS, RUN_STAGES, TUNE
+from kernelsweep.plan.config_warnings import config_warnings
 from kernelsweep.plan.rerun_decisions import Forced
 from kernelsweep.plan.sweep import Request, plan_sweep
-from kernelsweep.plan.unused_axes import unused_axis_warnings
 from kernelsweep.python_gc import gc_paused
 from kernelsweep.runner.hooks import HostHooks
 from kernelsweep.runner.stop_on_signal import SweepLock
@@ -204,7 +204,7 @@ class RuleInputs:
         sweep = plan_sweep(root, request, self._forced(), at_once or 1)
         self._terminal.on_planned(sweep.jobs.values(), at_once or 1)
         specs = specs_of(sweep, root)
-        _warn(unused_axis_warnings(sweep.config, sweep.cells))
+        _warn(config_warnings(sweep.config, sweep.cells))
         return _Planned(
             sweep.jobs, (work_files.write_work_files if executes else work_files.preview)(sweep, root), specs
         )

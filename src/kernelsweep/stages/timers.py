@@ -12,6 +12,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from kernelsweep.backends.instrument import Instrument, with_secondary_measures
+from kernelsweep.config.row_conditions import row_filter
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.failure_reasons import NothingSupported
 from kernelsweep.host.process import OUTPUT_LIMIT_BYTES, Finished
@@ -19,7 +20,8 @@ from kernelsweep.model.builds_and_runs import Run, is_read_from_output
 from kernelsweep.model.measure_registry import LATENCY, TIME
 from kernelsweep.model.timer_registry import TIMERS
 from kernelsweep.readers.batch_output import Report, samples_in
-from kernelsweep.readers.printed_times import NoTiming, Timings, read_samples, valid_time
+from kernelsweep.readers.printed_numbers import valid_time
+from kernelsweep.readers.printed_times import NoTiming, Timings, read_samples, spread_warnings
 from kernelsweep.readers.text import file_text
 from kernelsweep.readers.timing_formats import read_format
 from kernelsweep.runner.job_workspace import Workspace
@@ -82,7 +84,10 @@ class OutputTimer(HostTimer):
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         if self._problem:
             raise self._problem
-        return with_secondary_measures(_evidence(run, self._timings), run, report)
+        evidence = _evidence(run, self._timings)
+        if warnings := [*self._timings.warnings, *spread_warnings(evidence["samples"])]:
+            evidence["output_warnings"] = warnings
+        return with_secondary_measures(evidence, run, report)
 
 
 def output_timer(workspace: Workspace, runs: Sequence[Run], folder: Path) -> HostTimer:
@@ -103,7 +108,10 @@ def printed_timings(run: Run, finished: Finished, scratch: Path) -> Timings:
     if options["pattern"]:
         return Timings(read_samples(streams, options["pattern"], options["unit"]))
 
-    read = partial(read_format, options["format"], unit=options["unit"], columns=options.get("columns"))
+    rows = row_filter(options["rows"]) if "rows" in options else None
+    read = partial(
+        read_format, options["format"], unit=options["unit"], columns=options.get("columns"), row_filter=rows
+    )
     found = {}
     # A report in a file comes first, since nothing else can have been printed into it.
     for path in [] if file else filter(_is_readable, sorted(scratch.rglob("*"))):

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from kernelsweep.harness.python.arrays import Array, NumPy
 from kernelsweep.harness.python.buffers import Buffer, CopiedInput, GeneratedInput, Input, Output, RandomInput
-from kernelsweep.harness.python.matrices import Matrix, read_matrix
+from kernelsweep.harness.python.matrices import COMPRESSED_SIGNATURES, Matrix, read_matrix
 from kernelsweep.harness.python.measurement import Measurement
 from kernelsweep.harness.python.output_check import Expected, Reference
 from kernelsweep.harness.python.timed_calls import Report, whole_number
@@ -58,6 +58,8 @@ class Cell:
     def matrix(self) -> Matrix:
         """The dataset's file as a sparse matrix."""
         content = self.path.read_bytes()
+        if content.startswith(COMPRESSED_SIGNATURES):
+            raise ValueError("the matrix file is compressed. Unpack it first")
         return read_matrix(content.decode(json.detect_encoding(content), errors="replace"))
 
     def input(self, values: Any) -> Array:

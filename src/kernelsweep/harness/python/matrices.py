@@ -7,6 +7,9 @@ from itertools import accumulate, pairwise
 
 from kernelsweep.errors import UnusableOutput
 
+# gzip, xz, zip, zstd and bzip2.
+COMPRESSED_SIGNATURES = (b"\x1f\x8b", b"\xfd7zXZ", b"PK\3\4", b"\x28\xb5\x2f\xfd", b"BZh")
+
 _BANNER = re.compile(r'\s*"?%+ *MatrixMarket', re.IGNORECASE)
 _SMTX_START = re.compile(r'\s*("?[0-9]+"? *[,;\t ] *){2}"?[0-9]+[ ,;\t"]*(?:[\r\n]+[ "]*0\b|\s*\Z)')
 _NUMBERS_IN_A_VALUE = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
@@ -89,7 +92,9 @@ def _by_place(matrix: Matrix, entries: Iterable[list[str]]) -> dict[tuple[int, i
     values: dict[tuple[int, int], float | complex] = {}
     for words in entries:
         where = f"the entry '{' '.join(words)[:60]}'"
-        if len(words) != 2 + _NUMBERS_IN_A_VALUE[matrix.field]:
+        if len(words) > 2 + _NUMBERS_IN_A_VALUE[matrix.field]:
+            raise UnusableOutput(f"{where} has more values than a {matrix.field} matrix takes. Correct the banner")
+        if len(words) < 2 + _NUMBERS_IN_A_VALUE[matrix.field]:
             raise UnusableOutput(f"{where} is cut off, or is not that of a {matrix.field} matrix")
         row, column = (index - 1 for index in _whole_numbers(words[:2], where))
         if not (0 <= row < matrix.rows and 0 <= column < matrix.cols):

@@ -32,6 +32,7 @@ class MatrixReader {
     std::ostringstream content;
     content << file.rdbuf();
     text_ = content.str();
+    reject_archives();
     at_ = text_.c_str() + (text_.rfind("\xef\xbb\xbf", 0) == 0 ? 3 : 0);
   }
 
@@ -48,6 +49,18 @@ class MatrixReader {
     int row, column;
     double value;
   };
+
+  void reject_archives() const {
+    const char* const signatures[][2] = {{"\x1f\x8b", "gunzip"},
+                                         {"BZh", "bunzip2"},
+                                         {"\3757zXZ", "unxz"},
+                                         {"\x28\xb5\x2f\xfd", "unzstd"},
+                                         {"PK\3\4", "unzip"}};
+    for (const auto& each : signatures)
+      if (text_.rfind(each[0], 0) == 0) fail(std::string("is compressed. Unpack it first, with ") + each[1]);
+    if (text_.size() > 262 && text_.compare(257, 5, "ustar") == 0 && text_.find('\0') < 257)
+      fail("is an archive. Unpack it first, with tar -xf");
+  }
 
   // Three lines: "rows, cols, nnz", the row offsets, the column indices.
   Matrix smtx() {
@@ -82,6 +95,8 @@ class MatrixReader {
       const int row = integer(1, matrix.rows, "a row index") - 1;
       const int column = integer(1, matrix.cols, "a column index") - 1;
       const double value = pattern ? 1 : real();
+      if (pattern && !strchr("%\r\n", at_[strspn(at_, " ,\t")]))
+        fail("has values, though its banner says pattern. Correct the banner");
       entries.push_back({row, column, value});
       if (mirrored && row != column) entries.push_back({column, row, skew ? -value : value});
     }
