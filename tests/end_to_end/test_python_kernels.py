@@ -63,7 +63,9 @@ def test_priming_comes_first_and_another_package_version_measures_and_tunes_agai
     metadata = project.write("site/jit-1.dist-info/METADATA", "Name: jit\nVersion: 1.0\n")
     assert project.run() == {"tunes 1": 1, "measures 1": 2, "tunes 3": 1}
     assert (project.row(n=1)["time_ns"], '"jit": "1.0"' in project.row(n=1)["tools"]) == (5000, True)
-    assert project.row(n=3)["reason"] == "timing: priming: exited with code 1: cannot compile"
+    assert project.row(n=3)["reason"] == (
+        "timing: priming: exited with code 1: cannot compile. If that code means success, list it in exit_codes"
+    )
 
     project.configure(PRIMED.replace("[1, 3]", "1"))
     assert project.run() == {}

@@ -49,6 +49,8 @@ def read(source, unit=None, rows=None, **columns):
         ("units_column.csv", {}, UNITS, ""),
         ("units_column.csv", {"unit": "ms"}, UNITS, ""),
         ("name,time\nblur,850 us\nsharpen,1.25ms\nerode,2 s\n", {}, UNITS, ""),
+        ("name,time\n,[us]\na,2\n", {}, {"a": [2000]}, ""),
+        ('name,time_ns\nsay "hi\nc,3\n"a\nb",1\n', {}, {"c": [3], "a b": [1]}, ""),
         ("name,time,unit\na,12.5,ns/op\n", {}, {"a": [12.5]}, ""),
         ("name,ns_per_op\na,12.5\n", {"value": "ns_per_op"}, {"a": [12.5]}, ""),
         ("name;Time / ns\na;1 234,5\n", {}, {"a": [1234.5]}, ""),

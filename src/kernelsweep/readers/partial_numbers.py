@@ -65,8 +65,8 @@ def _remedy(match: Match, is_in_seconds: bool) -> str | None:
         )
     if is_in_seconds and _leaves_out_minutes(match):
         return r"Let the value group match the minutes too, such as (?P<value>\S+)"
-    is_tail = _MARK_BEFORE.search(before) and _LAST_GROUP.match(value) and not _is_in_the_case(match, start - 2)
-    if is_tail or _MARK_AFTER.match(text, end):
+    is_last_group = _MARK_BEFORE.search(before) and _LAST_GROUP.match(value) and not _is_in_the_case(match, start - 2)
+    if is_last_group or _MARK_AFTER.match(text, end):
         return "Let the value group match the thousands separators too"
     if _CUT_OFF_BEFORE.search(before) or _CUT_OFF_AFTER.match(text, end):
         return r"Let the value group match all of it, such as (?P<value>\S+)"

@@ -27,7 +27,7 @@ _FAILURE = re.compile(r"fail|err|wrong|incorrect|mismatch|invalid|time(d_|_)?out
 # No kernel has one of these names.
 _SUMMARY = re.compile(r"(grand_|sub_?)?totals?|total_time|overall|geo_?mean|geometric_mean")
 # A kernel may have one of these, so the row's time must bear it out.
-_STATISTICS: dict[str, Callable[[list[float]], float]] = {
+_STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     **dict.fromkeys(("mean", "average", "avg"), statistics.fmean),
     **dict.fromkeys(("std", "stdev", "stddev", "std_dev"), statistics.stdev),
     **{"sum": sum, "median": statistics.median, "min": min, "max": max},

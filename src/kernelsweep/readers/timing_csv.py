@@ -1,31 +1,20 @@
 """Reads a CSV table of times, which may be surrounded by other output. Each row is a sample."""
 
-import csv
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers import table_rows
-from kernelsweep.readers.printed_numbers import GROUPED_NUMBER, in_nanoseconds, without_thousands_marks
-from kernelsweep.readers.printed_times import NoTiming, Timings
+from kernelsweep.readers.printed_numbers import GROUPED_NUMBER, in_nanoseconds, scale_of, without_thousands_marks
+from kernelsweep.readers.printed_times import Timings
+from kernelsweep.readers.table_layout import Header, ends_in_a_partial_row, find_header, rows_below
 from kernelsweep.readers.table_rows import Row
-from kernelsweep.readers.table_units import TIME_COLUMN, is_a_rate, split_off_unit, unit_column_among, unit_of
-from kernelsweep.readers.text import fields_of
+from kernelsweep.readers.table_units import is_a_rate, split_off_unit, unit_column_among, unit_of
 
 # pandas and R leave the column of row numbers without a name.
 _COUNTER = re.compile(r"|iter(ation)?|rep(etition)?|run|sample|trial", re.IGNORECASE)
 _GROUPED_BY_POINTS = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
-
-
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    names: list[str]
-    value: str
-
-    def spelling_of(self, wanted: str) -> str | None:
-        return next((name for name in self.names if name.lower() == wanted), None)
 
 
 class RowFilter(NamedTuple):
@@ -46,14 +35,18 @@ class _Sample(NamedTuple):
 def read_csv(text: str, unit: str | None, columns: Mapping[str, Any], row_filter: RowFilter | None = None) -> Timings:
     """The times in the table, by case. `columns` may name its `value`, `unit` and `case` columns."""
     lines = text.splitlines()
-    header = _find_header(lines, columns.get("value"))
+    header = find_header(lines, columns.get("value"))
     filtered = row_filter.columns if row_filter else []
     _require_columns(header, [*columns.get("case", ()), *filter(None, [columns.get("unit")]), *filtered])
     unit_column = columns.get("unit") or unit_column_among(header.names, header.value)
     case_columns = columns.get("case", [*filter(None, [header.spelling_of("case") or header.spelling_of("name")])])
-    timings, rows = Timings(), _rows(lines, header)
-    if not text.endswith(("\n", "\r")) and _is_other_output(_fields(lines[-1], header.delimiter), header):
+    timings, rows = Timings(), rows_below(lines, header)
+    if ends_in_a_partial_row(text, header):
         timings.warnings.append(f"the table may be cut off: it ends in {lines[-1][:60]!r}, without a newline")
+    # A row of units may follow the header.
+    below_header = rows[0][header.value].strip("()[]") if rows else ""
+    if scale_of(below_header):
+        rows, unit = rows[1:], below_header
     if row_filter and rows and not (rows := row_filter.choose(rows)):
         raise UnusableOutput(f"no row of the table meets the condition `{row_filter.condition}`. Check timing.rows")
 
@@ -64,13 +57,13 @@ def read_csv(text: str, unit: str | None, columns: Mapping[str, Any], row_filter
             (timings.unsupported if problem.is_a_skip else timings.failed)[case] = problem.reason
         else:
             value, own_unit = split_off_unit(row[header.value])
-            in_row = own_unit or (row[unit_column] if unit_column else None)
+            in_row = own_unit or (row[unit_column] if unit_column else "")
             valid.append((row, case, without_thousands_marks(value), in_row))
     values = _with_decimal_points([value for _, _, value, _ in valid], header.delimiter)
-    samples = [_Sample(row, case, new, in_row or "") for (row, case, _, in_row), new in zip(valid, values, strict=True)]
+    samples = [_Sample(row, case, new, in_row) for (row, case, _, in_row), new in zip(valid, values, strict=True)]
     if "case" not in columns:
         _require_uniform_cases(samples, [name for name in header.names if name not in (header.value, unit_column)])
-    labels = [name for name in header.names if name in case_columns or _COUNTER.fullmatch(name)] or header.names[:1]
+    labels = [*case_columns, *filter(_COUNTER.fullmatch, header.names)] or header.names[:1]
     samples = _without_aggregates(samples, header, [name for name in labels if name not in filtered], timings)
     samples = [sample._replace(unit=unit_of(header.value, sample.unit, unit)) for sample in samples]
     closing = [] if {*case_columns} & {*filtered} else _closing_statistics(samples, labels[0])
@@ -80,7 +73,7 @@ def read_csv(text: str, unit: str | None, columns: Mapping[str, Any], row_filter
     return timings
 
 
-def _require_columns(header: _Header, wanted: Sequence[str]) -> None:
+def _require_columns(header: Header, wanted: Sequence[str]) -> None:
     if missing := [name for name in wanted if name not in header.names]:
         raise UnusableOutput(f"the table has no column '{missing[0]}'. It has: {', '.join(header.names)}")
     if is_a_rate(header.value):
@@ -90,7 +83,7 @@ def _require_columns(header: _Header, wanted: Sequence[str]) -> None:
 
 
 def _without_aggregates(
-    samples: list[_Sample], header: _Header, labels: Collection[str], timings: Timings
+    samples: list[_Sample], header: Header, labels: Collection[str], timings: Timings
 ) -> list[_Sample]:
     """The samples other than those whose name alone makes them totals or aggregates, which `timings` is told of."""
     is_google_benchmark = {"real_time", "cpu_time"} <= {*header.names}
@@ -124,41 +117,6 @@ def _closing_statistics(samples: Sequence[_Sample], label: str) -> list[int]:
     return table_rows.closing_statistics([sample.row[label] for sample in samples], times, steps)
 
 
-def _find_header(lines: Sequence[str], wanted: str | None) -> _Header:
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t":
-            names = _fields(line, delimiter)
-            found = [name for name in names if (name == wanted if wanted else TIME_COLUMN.fullmatch(name))]
-            if len(found) > 1:
-                raise UnusableOutput(f"the table has the columns {found}. Name one in timing.columns.value")
-            # In a table of one column, a comma outside quotes can only be part of a number.
-            if found and len(names) == 1 and not any(row.startswith('"') for row in lines[number + 1 :]):
-                return _Header(number, ";", names, found[0])
-            if found:
-                return _Header(number, delimiter, names, found[0])
-    looked_for = f"'{wanted}'" if wanted else "time_ns, time_us, time_ms, time_s, time or value"
-    raise NoTiming(f"there is no table with a column {looked_for}. Name the time's column in timing.columns.value")
-
-
-def _rows(lines: Sequence[str], header: _Header) -> list[Row]:
-    rows = []
-    for line in lines[header.line + 1 :]:
-        fields = _fields(line, header.delimiter)
-        if not any(fields) or _is_other_output(fields, header) or fields == header.names:
-            continue
-        if len(fields) != len(header.names):
-            raise UnusableOutput(
-                f"{line[:200]!r} has {len(fields)} fields, and the table's header {len(header.names)}. "
-                f"Quote fields that hold {header.delimiter!r}, and log to stderr"
-            )
-        rows.append(dict(zip(header.names, fields, strict=True)))
-    return rows
-
-
-def _is_other_output(fields: Sequence[str], header: _Header) -> bool:
-    return len(fields) == 1 < len(header.names) and bool(fields[0])
-
-
 def _require_uniform_cases(samples: Sequence[_Sample], others: Sequence[str]) -> None:
     """Raises if one case's rows differ in another column: times of several sizes must not pass for one's samples."""
     cases, verdicts = {sample.case for sample in samples}, table_rows.verdict_columns(others)
@@ -177,13 +135,6 @@ def _require_uniform_cases(samples: Sequence[_Sample], others: Sequence[str]) ->
         raise UnusableOutput(
             f"rows of one case differ in {varying}. List the columns that name a case, or [], in timing.columns.case"
         )
-
-
-def _fields(line: str, delimiter: str) -> list[str]:
-    try:
-        return fields_of(line, delimiter)
-    except csv.Error:
-        return [line]
 
 
 def _with_decimal_points(values: list[str], delimiter: str) -> list[str]:
