@@ -74,18 +74,18 @@ class Project:
 
     def pretend_measured_with(self, tool, version):
         """Makes the stored results look like those of a machine with another driver, ncu or CPU."""
-        self._edit_records(lambda record: record.tools.update({tool: version} if tool in record.tools else {}))
+        self.edit_records(lambda record: record.tools.update({tool: version} if tool in record.tools else {}))
 
     def pretend_measured_on(self, **origin):
-        self._edit_records(lambda record: record.origin.update(origin))
+        self.edit_records(lambda record: record.origin.update(origin))
 
     def pretend_measured_without_reads(self):
         """As in store formats 1 and 2."""
-        self._edit_records(lambda record: record.reads.clear())
+        self.edit_records(lambda record: record.reads.clear())
         for folder in ("raw/reads", "builds"):
             shutil.rmtree(self.root / "results" / folder)
 
-    def _edit_records(self, edit):
+    def edit_records(self, edit):
         for path in (self.root / "results" / "raw").glob("*/*.jsonl"):
             records = list(read_records(path))
             for record in records:

@@ -10,7 +10,7 @@ from kernelsweep.backends.nvidia import doctor
 from kernelsweep.backends.nvidia.devices import Device, visible_devices
 from kernelsweep.cli.doctor import packages
 from kernelsweep.errors import CheckFailed
-from projects import KERNELSWEEP, REPOSITORY
+from projects import DATA, KERNELSWEEP, REPOSITORY
 from replayed_gpus import READY, STAND_INS, replay_gpus
 
 DEVICE = Device("GPU-0", "NVIDIA H100 80GB HBM3", "sm_90", "580")
@@ -71,6 +71,26 @@ def replay(monkeypatch, tmp_path):
 def test_a_counter_is_read(replay, tmp_path):
     replay("ncu_roofline.csv")
     assert re.fullmatch(r"ncu read dram__bytes.sum = [1-9][\d,]+", doctor.counters(tmp_path, DEVICE))
+
+
+def test_a_gpu_without_dram_counters_is_asked_for_another(replay, tmp_path):
+    recording = (DATA / "ncu_roofline.csv").read_text().replace('"lts__t_sectors.sum"', '"other.sum"')
+    (tmp_path / "jetson.csv").write_text(recording.replace('"dram__bytes.sum"', '"lts__t_sectors.sum"'))
+    replay(os.path.relpath(tmp_path / "jetson.csv", DATA))
+    assert doctor.counters(tmp_path, DEVICE).startswith("ncu read lts__t_sectors.sum = ")
+
+
+@pytest.mark.parametrize(
+    ("driver", "arch", "has_wheels"),
+    [("580.65", "sm_75", True), ("575.57", "sm_90", False), ("580.65", "sm_70", False)],
+)
+def test_wheels_are_the_remedy_only_for_cuda_13(monkeypatch, tmp_path, driver, arch, has_wheels):
+    monkeypatch.setattr(doctor, "visible_devices", lambda: [DEVICE._replace(driver=driver, arch=arch)])
+    monkeypatch.setattr(doctor, "find_nvcc", lambda: None)
+    with pytest.raises(CheckFailed) as failed:
+        doctor.cuda_compiler(tmp_path)
+    remedy = failed.value.remedy
+    assert ("pip install" in remedy, "cuda-version=12.9 cuda-nvcc" in remedy) == (has_wheels, not has_wheels)
 
 
 @pytest.mark.parametrize(

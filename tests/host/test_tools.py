@@ -8,6 +8,7 @@ import pytest
 
 from kernelsweep.backends.nvidia.cupti.tracer import compile_command
 from kernelsweep.backends.nvidia.devices import Device, filter_visible_devices
+from kernelsweep.backends.nvidia.nvml import Gpu
 from kernelsweep.backends.nvidia.toolkit import find_cupti
 from kernelsweep.harness import TRACER_SOURCE
 from kernelsweep.host.process import run_process
@@ -34,7 +35,8 @@ def test_endless_output_and_a_missing_program_are_crashes():
 )
 def test_only_the_inherited_devices_are_used(selection, chosen):
     devices = [Device(f"GPU-{name}0", name, "sm_90", "580") for name in "ab"]
-    assert "".join(device.name for device in filter_visible_devices(devices, selection)) == chosen
+    gpus = [Gpu(device.uuid, device.name, [device]) for device in devices]
+    assert "".join(device.name for device in filter_visible_devices(gpus, selection)) == chosen
 
 
 @pytest.mark.parametrize("pattern", ["a10|h200", "(?i)A10|H200"])

@@ -36,6 +36,8 @@ class Instrument:
         self.runs = runs
         self.folder = folder
         self.scratch = folder / SCRATCH
+        # The versions of the tool's libraries that the process loaded, once `observe` has seen them.
+        self.loaded_versions: dict[str, str] = {}
 
     @property
     def fault_key(self) -> object:

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kernelsweep.backends.nvidia import doctor
-from kernelsweep.backends.nvidia.devices import visible_devices
+from kernelsweep.backends.nvidia.devices import device_problems, visible_devices
 from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.errors import CheckFailed
 from kernelsweep.grouping import grouped
@@ -37,6 +37,8 @@ def run_doctor(emit: Callable[[str], None]) -> bool:
         checklist.run("packages", packages)
         checklist.run("c++", partial(host_compiler, folder))
         checklist.run("driver", doctor.driver, "packages")
+        if checklist.works("driver") and device_problems():
+            checklist.run("GPUs", doctor.unusable_gpus)
         checklist.run("nvcc", partial(doctor.cuda_compiler, folder), "packages", "c++")
         checklist.run("CUPTI", partial(doctor.tracer, folder), "c++")
         checklist.run("ncu", doctor.profiler)

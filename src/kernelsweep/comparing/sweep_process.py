@@ -1,6 +1,5 @@
 """Runs a study's sweep in `.kernelsweep/`, as a process of its own, and one at a time."""
 
-import fcntl
 import os
 import signal
 import subprocess
@@ -18,7 +17,7 @@ from kernelsweep.model.stage_registry import RUN_STAGES
 from kernelsweep.runner.fork_servers import SERVERS_VARIABLE, ForkServers, shared_servers, start_ahead
 from kernelsweep.snakemake import COMPARING_VARIABLE, RERUN_VARIABLE
 from kernelsweep.store import layout
-from kernelsweep.store.locks import try_lock
+from kernelsweep.store.locks import FileLock
 
 PROJECT = Path(".kernelsweep")
 # A terminal sends Ctrl-C to the sweep too, and a second one would cut its clean-up short.
@@ -34,12 +33,12 @@ def locked_project() -> Iterator[int]:
             'In a script, put the call under `if __name__ == "__main__":`.'
         )
     (PROJECT / CONFIG).parent.mkdir(parents=True, exist_ok=True)
-    with (PROJECT / "compare.lock").open("ab") as lock:
-        if not try_lock(lock.fileno()):
+    with (PROJECT / "compare.lock").open("ab") as file, FileLock(file.fileno()) as lock:
+        if not lock.acquire(wait=False):
             print("kernelsweep: waiting for another comparison in this folder.", file=sys.stderr, flush=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            lock.acquire()
         (PROJECT / ".gitignore").write_text("*\n")
-        yield lock.fileno()
+        yield lock.descriptor
 
 
 def run_sweep(study: Study, lock: int, meanwhile: Callable[[], object] = lambda: None) -> None:

@@ -5,7 +5,13 @@ from functools import cache
 from pathlib import Path
 
 from kernelsweep.backends.nvidia import nvcc
-from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
+from kernelsweep.backends.nvidia.devices import (
+    VISIBLE_DEVICES,
+    device_problems,
+    devices_for,
+    visible_devices,
+    why_env_conflicts,
+)
 from kernelsweep.backends.nvidia.toolkit import why_tool_is_missing
 from kernelsweep.errors import ConfigError
 from kernelsweep.invalidation.find_tool_and_driver_versions import (
@@ -49,7 +55,7 @@ class Machine:
     def examine(self, run: Run) -> tuple[str | None, dict[str, str]]:
         """Checks a run: returns why it cannot run here (None if it can), and the versions that it would use."""
         needs = run.stage, run.ncu, run.uses_cupti, "sanitizer" in run.options, run.gpu_count, id(run.gpu), run.build
-        kind = needs, run.tools, (run.prefix or run.command)[0]
+        kind = needs, run.tools, (run.prefix or run.command)[0], run.env.get(VISIBLE_DEVICES)
         if (answer := self._examined.get(kind)) is None:
             answer = self._examined[kind] = self._examine(run)
         return answer
@@ -119,16 +125,18 @@ def _require_declared(gpu: GpuModel | None) -> None:
 def _why_no_gpu(gpu: GpuModel | None) -> str | None:
     if gpu is None or devices_for(gpu):
         return None
+    problems = "".join(f". {cause}. {remedy}" for cause, remedy in device_problems())
     if names := sorted({device.name for device in visible_devices()}):
-        return f"this machine has no GPU that matches '{gpu.label}'. It has: {', '.join(names)}"
-    return "this machine has no NVIDIA GPU"
+        return f"this machine has no GPU that matches '{gpu.label}'. It has: {', '.join(names)}{problems}"
+    return f"this machine has no NVIDIA GPU{problems and ' that works'}{problems}"
 
 
 def _why_no_run(run: Run) -> str | None:
-    if reason := _why_no_gpu(run.gpu):
+    if reason := _why_no_gpu(run.gpu) or why_env_conflicts(run):
         return reason
-    if run.gpu and (present := len(devices_for(run.gpu))) < run.gpu_count:
-        return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {present}"
+    if run.gpu and len(present := devices_for(run.gpu, run.gpu_count)) < run.gpu_count:
+        has = len(present) if present[0].mig_index is None else "only MIG instances, which cannot work together"
+        return f"the cell needs {run.gpu_count} GPUs that match '{run.gpu.label}', and this machine has {has}"
     return why_tool_is_missing(run) or _why_not_installed(programs_of([run.prefix or run.command], run.env), run.tools)
 
 

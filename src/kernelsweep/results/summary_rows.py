@@ -150,9 +150,11 @@ def _provenance(cell: CellResults) -> Row:
 @cache
 def _provenance_columns(revision: str | None, *provenances: Provenance) -> Row:
     tools = {name: version for provenance in reversed(provenances) for name, version in provenance.tools.items()}
+    # The one that was loaded, where the record has it.
+    cupti = next((each.origin["cupti"] for each in provenances if "cupti" in each.origin), tools.pop("cupti", None))
     row: Row = {n: provenances[0].origin.get(n) for n in ("gpu_name", "gpu_uuid", "driver", "host", "cpu", "commit")}
     row["commit"] = (revision or "")[:12] or row["commit"]
     row["kernelsweep_version"] = provenances[0].origin.get("kernelsweep")
-    row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": tools.pop("cupti", None)}
+    row |= {"ncu_version": tools.pop("ncu", None), "cupti_version": cupti}
     others = {name: version for name, version in tools.items() if name not in ("gpu", "driver", "cpu")}
     return row | {"tools": json.dumps(others, sort_keys=True) if others else None}

@@ -4,7 +4,6 @@ What `after` needs is on disk before `before` starts, so that it survives a SIGK
 lock, and any process that finds the lock free may run `after`.
 """
 
-import fcntl
 import json
 import os
 import shlex
@@ -30,7 +29,7 @@ from kernelsweep.runner.stop_on_signal import defer_signals, is_sweep_alive
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Hooks, Job
-from kernelsweep.store.locks import exclusively, try_lock
+from kernelsweep.store.locks import FileLock, exclusively
 from kernelsweep.store.progress import has_unfinished_jobs_besides, is_running
 
 _PENDING_FILE = "after.json"
@@ -62,11 +61,11 @@ class HostHooks:
         self._folder.mkdir(parents=True, exist_ok=True)
         stays_in_effect = False
         try:
-            with self._measuring_lock.open("a+b") as lock_file:
+            with self._measuring() as lock:
                 with defer_signals(), exclusively(self._hook_lock):
-                    if try_lock(lock_file.fileno()):
+                    if lock.acquire(wait=False):
                         self._prepare(job.hooks, job.sweep)
-                    fcntl.flock(lock_file, fcntl.LOCK_SH)
+                    lock.acquire(shared=True)
                 yield
             # Only a sweep on this host can run `after` itself if the other jobs never start.
             stays_in_effect = is_sweep_alive(self._root) and has_unfinished_jobs_besides(self._root, job)
@@ -90,9 +89,15 @@ class HostHooks:
 
     def _restore(self) -> None:
         if self._pending_file.exists():
-            with defer_signals(), exclusively(self._hook_lock), self._measuring_lock.open("a+b") as lock_file:
-                if try_lock(lock_file.fileno()):
+            with defer_signals(), exclusively(self._hook_lock), self._measuring() as lock:
+                if lock.acquire(wait=False):
                     self._run_after()
+
+    @contextmanager
+    def _measuring(self) -> Iterator[FileLock]:
+        """The lock that the measuring jobs share, not yet taken."""
+        with self._measuring_lock.open("a+b") as file, FileLock(file.fileno()) as lock:
+            yield lock
 
     def _prepare(self, hooks: Hooks, sweep: str) -> None:
         if self._failure.exists():

@@ -102,6 +102,8 @@ class Workspace:
         self._digests = FileDigests(root / layout.DIGESTS)
         self.reads = ObservedReads(root, job, temporary, self._digests)
         self.host_cache = HostCache(root)
+        # By a run's key. The planner cannot know them, so they go into a record's origin and not its tools.
+        self.loaded_versions: dict[str, dict[str, str]] = {}
         self.fork_servers = ForkServers(temporary, self.environment, job.shared_servers)
         self._open_records()
 
@@ -199,6 +201,7 @@ class Workspace:
         if devices := self.devices_of(runs[0]):
             record.origin = {"gpu_name": devices[0].name, "gpu_arch": devices[0].arch, "driver": devices[0].driver}
             record.origin["gpu_uuid"] = ",".join(device.uuid for device in devices)
+        record.origin |= self.loaded_versions.get(runs[0].key, {})
         self._date(record)
         return True
 

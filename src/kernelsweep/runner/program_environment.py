@@ -9,8 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from kernelsweep.backends.nvidia.devices import VISIBLE_DEVICES, selection_of, why_env_conflicts
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.harness import DEVICE_VARIABLE, INCLUDE_FOLDER, PYTHON_SOURCES
+from kernelsweep.host.failure_reasons import MachineFault
 from kernelsweep.invalidation.changed_inputs import drop_bytecode
 from kernelsweep.invalidation.find_tool_and_driver_versions import is_python
 from kernelsweep.invalidation.observer import Access
@@ -73,7 +75,9 @@ def environment(
 ) -> dict[str, str]:
     env = {**inherited} | {name: fill_marks(value, paths) for name, value in run.env.items()}
     if gpu_uuids:
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu_uuids)
+        if conflict := why_env_conflicts(run):
+            raise MachineFault(conflict)
+        env[VISIBLE_DEVICES] = selection_of(gpu_uuids)
     if run.build and run.build.tree is not None:
         env |= _revision_python_path(run, run.build, workspace.folder(run.build), env)
     if link := harness_link(run, paths):

@@ -145,6 +145,8 @@ class Launch:
         except MachineFault as found:
             self._workspace.host_cache.note(str(found), "fault", self.instrument.fault_key)
             raise
+        if loaded := self.instrument.loaded_versions:
+            self._workspace.loaded_versions |= {run.key: loaded for run in self._runs}
         return self._interpret(finished, readings)
 
     def _record_reads(self, has_ended: bool) -> None:

@@ -12,7 +12,6 @@ Under a scheduler, SIGKILL may follow at once, as it does from `srun`. There a r
 """
 
 import atexit
-import fcntl
 import json
 import os
 import signal
@@ -29,7 +28,7 @@ from kernelsweep.store import layout
 from kernelsweep.store.builds import BuildFolder
 from kernelsweep.store.jobs import Job
 from kernelsweep.store.journal import Appended, Journal, truncate_finished
-from kernelsweep.store.locks import is_held
+from kernelsweep.store.locks import FileLock, is_held
 
 # The longest delay between the signal to a program and the one to us.
 SECONDS = 2
@@ -51,12 +50,13 @@ class SweepLock:
         _lock_file(root).parent.mkdir(parents=True, exist_ok=True)
         self._path = _lock_file(root)
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
-        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        self._lock = FileLock(self._descriptor)
+        self._lock.acquire()
         self._ended = EndedJobs(root, self._descriptor)
         self._is_stopped = False
 
     def release_lock(self) -> None:
-        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        self._lock.release()
 
     def release_at_signal(self) -> None:
         def handle(number: int, _frame: FrameType | None) -> None:
@@ -179,8 +179,9 @@ def stop_with_the_sweep(root: Path, batch: str) -> EndedJobs:
 
     def wait() -> None:
         if sweep_lock is not None:
-            fcntl.flock(sweep_lock, fcntl.LOCK_SH)
-            fcntl.flock(sweep_lock, fcntl.LOCK_UN)
+            with FileLock(sweep_lock) as lock:
+                lock.acquire(shared=True)
+                lock.release()
             return stop()
         # Several times in a row, since a network file system may fail to answer once.
         misses = 0

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.devices import devices_for, visible_devices
+from kernelsweep.backends.nvidia.devices import device_problems, devices_for, visible_devices
 from kernelsweep.backends.nvidia.gpu_locks import reserve
 from kernelsweep.backends.nvidia.toolkit import with_nvcc
 from kernelsweep.errors import plain_exit
@@ -29,8 +29,9 @@ def main(batch: str) -> None:
     os.environ.update(with_nvcc(os.environ))
     work = import_module(f"kernelsweep.stages.{job.stage}").work
     may_leave_servers = job.stage == "build"
+    candidates = devices_for(job.gpu, job.gpu_count) if job.gpu else []
     with (
-        reserve(devices_for(job.gpu) if job.gpu else [], job.gpu_count) as devices,
+        reserve(candidates, job.gpu_count, max_temperature=job.quiet.max_temperature) as devices,
         clean_up_after_job(root, may_leave_servers) as temporary,
     ):
         # Starting Python counts towards the job's duration, but waiting for a GPU does not.
@@ -58,7 +59,7 @@ def main(batch: str) -> None:
 def _missing_gpu_reason(job: Job, label: str | None) -> str:
     lacks = f"fewer than {job.gpu_count}" if job.gpu_count > 1 else "no"
     present = ", ".join(device.name for device in visible_devices()) or "none"
-    remedy = f"Ask for the right one in gpus.{label}.resources"
+    remedy = next(map(". ".join, device_problems()), f"Ask for the right one in gpus.{label}.resources")
     return f"the job ran on {os.uname().nodename}, which gave it {lacks} {label} GPU. It had: {present}. {remedy}"
 
 

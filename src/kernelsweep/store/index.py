@@ -15,11 +15,12 @@ from typing import NamedTuple
 from kernelsweep.model.measure_registry import SECONDARY, BlockValues
 from kernelsweep.model.stage_registry import BATCH_KINDS
 from kernelsweep.store import layout
+from kernelsweep.store.misjudged_records import WHY_MEASURED_AGAIN, is_misjudged
 from kernelsweep.store.records import FORMAT, RawFile, secondary_in
 
 # The start of a record, as `encode` writes it. Quotes in strings are escaped, and tools and origin hold only strings.
 _START = re.compile(
-    rb'\{"crc":"\w+","format":(\d+),"key":"(\w+)","status":"(\w+)","reason":(?:null|"(?:[^"\\]|\\.)*+"),"created_ns":(\d+),'
+    rb'\{"crc":"\w+","format":(\d+),"key":"(\w+)","status":"(\w+)","reason":(null|"(?:[^"\\]|\\.)*+"),"created_ns":(\d+),'
 )
 
 # The secondary measures come last, and only there does a record end in a list.
@@ -42,6 +43,7 @@ class RecordHeader(NamedTuple):
     blocks_as_json: bytes
     secondary_as_json: bytes
     batch: str
+    is_misjudged: bool = False
 
     @property
     def blocks(self) -> dict[str, BlockValues]:
@@ -64,12 +66,16 @@ def header_of(line: bytes, file: RawFile, batch: str) -> RecordHeader:
         conditions, text = _conditions(line[start.end() : blocks]), line[blocks + len(b',"blocks":') : evidence]
         at = line.rfind(_SECONDARY_START) if line.endswith(b"]}") else -1
         secondary = b"{" + line[at + 1 :] if at > 0 and b"[[" in line[at:] else b"{}"
-        return RecordHeader(start[2].decode(), start[3].decode(), int(start[4]), *conditions, text, secondary, batch)
+        key, status, created_ns = start[2].decode(), start[3].decode(), int(start[5])
+        return RecordHeader(
+            key, status, created_ns, *conditions, text, secondary, batch, is_misjudged(status, start[4])
+        )
     whole = file.decode(line)
     fields = {measure.blocks_field: whole.secondary.get(measure.name) for measure in SECONDARY}
     text, secondary = json.dumps(whole.blocks).encode(), json.dumps(fields).encode()
     conditions = whole.timeout, whole.tools, whole.origin, tuple(whole.reads)
-    return RecordHeader(whole.key, whole.status, whole.created_ns, *conditions, text, secondary, batch)
+    misjudged = is_misjudged(whole.status, json.dumps(whole.reason).encode())
+    return RecordHeader(whole.key, whole.status, whole.created_ns, *conditions, text, secondary, batch, misjudged)
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +97,9 @@ class Index:
     latest_ns: int = 0
     # Records of files that have changed since. They count again when the files are as they were.
     outdated: list[RecordHeader] = field(default_factory=list)
-    # For a key that has such records, the change since the last of them.
+    # Records that call a kernel wrong for a fault of the machine. They never count.
+    misjudged: list[RecordHeader] = field(default_factory=list)
+    # For a key that has either kind, the change since the last of them.
     changes: dict[str, str] = field(default_factory=dict)
     # Records from before reads were observed.
     without_reads: list[RecordHeader] = field(default_factory=list)
@@ -105,6 +113,9 @@ class Index:
         """Adds the records of one batch."""
         self.gpu_archs |= {r.origin["gpu_name"]: r.origin["gpu_arch"] for r in records if "gpu_arch" in r.origin}
         self.latest_ns = max([self.latest_ns, *(record.created_ns for record in records)])
+        if misjudged := [record for record in records if record.is_misjudged]:
+            self.misjudged += misjudged
+            records = [record for record in records if not record.is_misjudged]
         changes = {reads: find_change(reads) for reads in {record.reads for record in records}}
         if () in changes:
             self.without_reads += [record for record in records if not record.reads]
@@ -134,7 +145,7 @@ class Index:
     def outdated_by_batch(self) -> dict[str, list[int]]:
         """The creation times of each batch's outdated records. Within a batch, that time identifies a record."""
         dates = defaultdict(list)
-        for record in self.outdated:
+        for record in (*self.outdated, *self.misjudged):
             dates[record.batch].append(record.created_ns)
         return {batch: sorted(dates[batch]) for batch in sorted(dates)}
 
@@ -148,6 +159,7 @@ def read_index(root: Path, find_change: FindChange = lambda _: None) -> Index:
     by_date = sorted(index.outdated, key=lambda record: record.created_ns)
     index.changes = {record.key: find_change(record.reads) or "" for record in by_date}
     index.outdate_unobserved(index.changes)
+    index.changes = {record.key: WHY_MEASURED_AGAIN for record in index.misjudged} | index.changes
     return index
 
 

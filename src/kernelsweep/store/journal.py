@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from kernelsweep.errors import KernelsweepError
 from kernelsweep.store import layout
 from kernelsweep.store.index import record_headers
-from kernelsweep.store.locks import try_lock
+from kernelsweep.store.locks import FileLock
 from kernelsweep.store.records import RawFile, Record, encode
 
 _WRITE_INTERVAL_SECONDS = 0.1
@@ -36,7 +36,8 @@ class Journal:
         with suppress(FileNotFoundError):
             finished.rename(self._path)
         self._file = self._path.open("a+b")
-        if not try_lock(self._file.fileno()):
+        self._file_lock = FileLock(self._file.fileno())
+        if not self._file_lock.acquire(wait=False):
             raise KernelsweepError(f"Another job still writes {self._path}. Wait for it, or stop it.")
         self._size = _truncate_to_whole_lines(self._file)
         self.earlier = [*record_headers(RawFile(self._path))]
@@ -79,6 +80,7 @@ class Journal:
         self._write_those_older_than(0)
         os.fsync(self._file.fileno())
         self._path.rename(self._finished)
+        self._file_lock.close()
         self._file.close()
 
     def _write_those_older_than(self, seconds: float) -> None:
@@ -107,8 +109,8 @@ def recover_journals(root: Path) -> int:
     """Keeps the finished records of killed jobs. Returns the number of journals whose writer still lives."""
     alive = 0
     for path in (root / layout.RAW).glob("*/[!.]*.journal"):
-        with suppress(FileNotFoundError), path.open("r+b") as file:
-            if not try_lock(file.fileno()):
+        with suppress(FileNotFoundError), path.open("r+b") as file, FileLock(file.fileno()) as lock:
+            if not lock.acquire(wait=False):
                 alive += 1
             elif size := _truncate_to_whole_lines(file):
                 # It may be a copy from a machine where the job went on. Copied back, it must not replace the full file.

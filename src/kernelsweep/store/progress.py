@@ -3,7 +3,6 @@
 A job's file has a line with its start time and its counts of blocks, and then one character for each finished cell.
 """
 
-import fcntl
 import json
 import os
 import time
@@ -15,7 +14,7 @@ from kernelsweep.model.stage_registry import FAULTS, RUN_STAGES, TUNE
 from kernelsweep.store import layout
 from kernelsweep.store.atomic import write_atomically
 from kernelsweep.store.jobs import Job
-from kernelsweep.store.locks import is_held
+from kernelsweep.store.locks import FileLock, is_held
 
 _OK, _FAILED, _NOT_MEASURED, _FAILED_LATER = b".", b"x", b"-", b"!"
 # Of fixed width, so that it can be rewritten in place.
@@ -74,7 +73,7 @@ def announce_jobs(root: Path, jobs: Iterable[Job]) -> None:
     """Writes the size of each job for `status`, and marks the sweep as running."""
     write_atomically(root / layout.JOB_SIZES, json.dumps({job.batch: job.size for job in jobs}).encode())
     # Held until this process ends. If `status` tested the project's lock instead, it could make a starting sweep fail.
-    fcntl.flock(os.open(root / layout.JOB_SIZES, os.O_RDWR), fcntl.LOCK_EX)
+    FileLock(os.open(root / layout.JOB_SIZES, os.O_RDWR)).acquire()
 
 
 def has_unfinished_jobs_besides(root: Path, job: Job) -> bool:

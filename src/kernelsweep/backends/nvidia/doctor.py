@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernelsweep.backends.nvidia.cupti.tracer import compile_command, tracing_env
-from kernelsweep.backends.nvidia.devices import Device, visible_devices, why_no_device
+from kernelsweep.backends.nvidia.cupti.tracer_start import read_tracer_start
+from kernelsweep.backends.nvidia.devices import Device, device_problems, selection_of, visible_devices, why_no_device
 from kernelsweep.backends.nvidia.ncu import command as ncu
-from kernelsweep.backends.nvidia.ncu.error_messages import machine_fault
+from kernelsweep.backends.nvidia.ncu.error_messages import machine_fault, unknown_metric
 from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.backends.nvidia.toolkit import find_cupti, find_ncu, find_nvcc, with_nvcc
 from kernelsweep.errors import CheckFailed, UnusableOutput
@@ -24,26 +25,21 @@ from kernelsweep.model.builds_and_runs import Region
 
 _TIMEOUT_SECONDS = 120
 
-_INSTALL_TOOLKIT = (
-    "Install the CUDA toolkit, and put its bin on PATH or set CUDA_HOME. Or take NVIDIA's wheels, in the release that "
-    'the driver supports: pip install "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx,cupti]==13.0.*"'
-)
-_NVCC_REMEDIES = {
-    "Unsupported gpu architecture": "This nvcc does not know this GPU. Put one that does first on PATH",
-    "unsupported (GNU|clang) version": "Set NVCC_PREPEND_FLAGS='-ccbin g++-N' to a g++ that this nvcc supports",
-    "Unsupported .version|fatal error: .*No such file|cannot find -l": "Parts of the toolkit are missing, or from "
-    f"different releases. {_INSTALL_TOOLKIT}",
-    "": f"nvcc needs a host compiler that it supports, and a whole toolkit. {_INSTALL_TOOLKIT}",
-}
+_INSTALL_TOOLKIT = "Install the CUDA toolkit, and put its bin on PATH or set CUDA_HOME"
+_CUDA_13_WHEELS = 'pip install "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx,cupti]==13.0.*"'
+_CUDA_12_PACKAGES = "conda install -c conda-forge cuda-version=12.9 cuda-nvcc cuda-cupti-dev cuda-nvtx-dev"
+# The oldest driver and architecture that CUDA 13 supports.
+_CUDA_13_DRIVER, _CUDA_13_ARCH = 580, 75
 
 _REGION = Region(nvtx="probe")
-_COUNTER = "dram__bytes.sum"
+# A Jetson has no DRAM counters.
+_DRAM_COUNTER, _L2_COUNTER = "dram__bytes.sum", "lts__t_sectors.sum"
 _LAUNCH_REMEDIES = {
     "insufficient|unsupported toolchain|forward compat": "The driver is older than the toolkit. Update it, or use the "
     "CUDA release that nvidia-smi shows",
     "busy or unavailable|out of memory": "Another process has the GPU. Wait for it: nvidia-smi lists them",
     "no CUDA-capable device": "CUDA cannot use the GPU that the driver lists. A container needs the driver's `compute` "
-    "capability. MIG instances are not supported",
+    "capability",
     "": "See whether any CUDA program runs here. If none does, the driver needs to be loaded again",
 }
 
@@ -54,26 +50,49 @@ def driver() -> str:
     return f"{devices[0].driver}, with {len(devices)} GPU{'s' * (len(devices) > 1)}"
 
 
+def unusable_gpus() -> str:
+    """Fails if the driver lists a GPU that cannot be used, beside those that can."""
+    if problems := device_problems():
+        raise CheckFailed("; ".join(problem.cause for problem in problems), problems[0].remedy)
+    return "all answer"
+
+
+def toolkit_remedy() -> str:
+    """How to get a CUDA toolkit that suits this machine's driver and GPUs."""
+    for device in visible_devices():
+        branch = device.driver.partition(".")[0]
+        if (branch.isdecimal() and int(branch) < _CUDA_13_DRIVER) or int(device.arch[3:]) < _CUDA_13_ARCH:
+            return f"{_INSTALL_TOOLKIT}. This machine needs CUDA 12, whose wheels have no nvcc. Or: {_CUDA_12_PACKAGES}"
+    return f"{_INSTALL_TOOLKIT}. Or, with driver {_CUDA_13_DRIVER} or newer, take NVIDIA's wheels: {_CUDA_13_WHEELS}"
+
+
 def cuda_compiler(folder: Path) -> str:
     """Compiles probe.cu for every GPU here, or for nvcc's default architecture if there is none."""
     if not (nvcc := find_nvcc()):
-        raise CheckFailed("it is not on PATH, under CUDA_HOME or in a pip wheel", _INSTALL_TOOLKIT)
+        raise CheckFailed("it is not on PATH, under CUDA_HOME or in a pip wheel", toolkit_remedy())
     archs = sorted({device.arch for device in visible_devices()})
     targets = [f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}" for arch in archs]
     # nvcc would let a shell expand what the package's path holds.
     source = str(shutil.copy(Path(__file__).with_name("probe.cu"), folder))
     (folder / "include").symlink_to(INCLUDE_FOLDER)
     command = [nvcc, "-std=c++17", *targets, f"-I{folder}/include", source, "-o", str(folder / "probe")]
-    require_success(nvcc, run_command(command), _NVCC_REMEDIES)
+    remedies = {
+        "Unsupported gpu architecture": "This nvcc does not know this GPU. Put one that does first on PATH",
+        "unsupported (GNU|clang) version": "Set NVCC_PREPEND_FLAGS='-ccbin g++-N' to a g++ that this nvcc supports",
+        "Unsupported .version|fatal error: .*No such file|cannot find -l": "Parts of the toolkit are missing, or from "
+        f"different releases. {toolkit_remedy()}",
+        "": f"nvcc needs a host compiler that it supports, and a whole toolkit. {toolkit_remedy()}",
+    }
+    require_success(nvcc, run_command(command), remedies)
     return f"{nvcc} {compiler_version(nvcc)} compiled a kernel" + f" for {' and '.join(archs)}" * bool(archs)
 
 
 def tracer(folder: Path) -> str:
     if not (cupti := find_cupti()):
-        raise CheckFailed("it is not under CUDA_HOME, beside nvcc or in a pip wheel", _INSTALL_TOOLKIT)
+        raise CheckFailed("it is not under CUDA_HOME, beside nvcc or in a pip wheel", toolkit_remedy())
     remedies = {
-        "No such file": f"It needs the toolkit's headers too. {_INSTALL_TOOLKIT}",
-        "": f"The tracer needs CUDA 12.9 or newer. {_INSTALL_TOOLKIT}",
+        "No such file": f"It needs the toolkit's headers too. {toolkit_remedy()}",
+        "": f"The tracer needs CUDA 12.9 or newer. {toolkit_remedy()}",
     }
     command = compile_command(cupti, str(TRACER_SOURCE), str(folder / "tracer.so"))
     require_success(f"building the tracer against {cupti.library}, c++", run_command(command), remedies)
@@ -109,23 +128,28 @@ def launch(folder: Path, device: Device) -> str:
 
 
 def counters(folder: Path, device: Device) -> str:
+    for counter in (_DRAM_COUNTER, _L2_COUNTER):
+        if (value := _read_counter(folder, device, counter)) is not None:
+            return f"ncu read {counter} = {value:,.0f}"
+    raise CheckFailed(f"ncu has no value for {counter}", "Name metrics that this GPU has under profile.metrics")
+
+
+def _read_counter(folder: Path, device: Device, counter: str) -> float | None:
     log = Path(tempfile.mkdtemp(dir=folder), "ncu.log")
-    launcher = ncu.command_line(
-        find_ncu() or "ncu", log, None, {"metrics": [_COUNTER], "cache_control": "all"}, _REGION
-    )
+    launcher = ncu.command_line(find_ncu() or "ncu", log, None, {"metrics": [counter], "cache_control": "all"}, _REGION)
     finished = run_command([*launcher, str(folder / "probe")], _device_env(device))
     printed = log.read_text("utf-8", errors="replace") if log.exists() else ""
     if fault := machine_fault(f"{printed}\n{finished.stdout}\n{finished.stderr}"):
         raise CheckFailed(*fault.split(". ", 1))
+    if unknown_metric(printed):
+        return None
     remedy = "Use an ncu of the driver's CUDA release, and end any other ncu: it waits for those"
     try:
-        value = read_ncu(printed).launches[0].metrics.get(_COUNTER)
+        value = read_ncu(printed).launches[0].metrics.get(counter)
     except UnusableOutput as problem:
         raise CheckFailed(f"ncu {finished.crash}" if finished.timed_out else str(problem), remedy) from None
     require_success("ncu", finished, {"": remedy})
-    if not isinstance(value, float):
-        raise CheckFailed(f"ncu has no value for {_COUNTER}", "Name metrics that this GPU has under profile.metrics")
-    return f"ncu read {_COUNTER} = {value:,.0f}"
+    return value if isinstance(value, float) else None
 
 
 def trace(folder: Path, device: Device) -> str:
@@ -139,6 +163,8 @@ def trace(folder: Path, device: Device) -> str:
         [str(folder / "probe")], _device_env(device) | tracing_env(folder / "tracer.so", traces, False)
     )
     remedy = "Set CUDA_HOME to a toolkit of the driver's CUDA release. Until then, the timers `output` and `wall` work"
+    if fault := read_tracer_start(traces).fault:
+        raise CheckFailed(*fault.split(". ", 1))
     require_success("under the tracer, the program", finished, {"": remedy})
     if not any(traces.iterdir()):
         raise CheckFailed("CUDA did not load the tracer", remedy)
@@ -151,4 +177,4 @@ def trace(folder: Path, device: Device) -> str:
 
 
 def _device_env(device: Device) -> dict[str, str]:
-    return {"CUDA_VISIBLE_DEVICES": device.uuid}
+    return {"CUDA_VISIBLE_DEVICES": selection_of([device.uuid])}

@@ -1,14 +1,11 @@
-"""Reads a GPU's clocks, temperature, power and throttling from NVML, and judges whether they disturb a measurement.
-
-pynvml is imported late, since host jobs never need it.
-"""
+"""Reads a GPU's clocks, temperature, power and throttling from NVML, and judges whether they disturb a measurement."""
 
 from collections.abc import Sequence
 from functools import cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-from kernelsweep.backends.nvidia.devices import Device
+from kernelsweep.backends.nvidia.nvml import Device, query
 
 # NVML's clock event reasons, less the power cap (0x4), which is normal under load, and those that mean idle or set.
 _THROTTLED = 0xE8
@@ -22,7 +19,7 @@ _SM_CLOCK, _MEMORY_CLOCK, _CORE_SENSOR = 1, 2, 0
 class GpuState(NamedTuple):
     """One reading of a GPU's clocks, temperature, power, throttling and processes.
 
-    A field is None where it is unsupported, as under MIG or in a container.
+    A field is None where it is unsupported, as on a Jetson or in a container.
     """
 
     sm_clock_mhz: int | None = None
@@ -35,37 +32,27 @@ class GpuState(NamedTuple):
 
 
 def read_state(device: Device) -> GpuState:
-    milliwatts, processes = _query(device, "PowerUsage"), _query(device, "ComputeRunningProcesses")
+    milliwatts = query(device, "PowerUsage")
+    # An older driver has only the older versions of a query.
+    processes = query(device, "ComputeRunningProcesses", "ComputeRunningProcesses_v2", of_instance=True)
     return GpuState(
-        sm_clock_mhz=_query(device, "ClockInfo", _SM_CLOCK),
-        memory_clock_mhz=_query(device, "ClockInfo", _MEMORY_CLOCK),
-        temperature_c=_query(device, "Temperature", _CORE_SENSOR),
+        sm_clock_mhz=query(device, "ClockInfo", arguments=(_SM_CLOCK,)),
+        memory_clock_mhz=query(device, "ClockInfo", arguments=(_MEMORY_CLOCK,)),
+        temperature_c=query(device, "Temperature", arguments=(_CORE_SENSOR,)),
         power_w=None if milliwatts is None else milliwatts / 1000,
-        # The older name of the query, which every driver has.
-        throttle_reasons=_query(device, "CurrentClocksThrottleReasons"),
+        throttle_reasons=query(device, "CurrentClocksThrottleReasons", "CurrentClocksEventReasons"),
         processes=None if processes is None else len(processes),
-        highest_sm_clock_mhz=_query_once(device, "MaxClockInfo", _SM_CLOCK),
+        highest_sm_clock_mhz=_query_once(device, "MaxClockInfo", arguments=(_SM_CLOCK,)),
     )
 
 
 def free_memory(device: Device) -> int | None:
     """The GPU's free memory in bytes."""
-    return None if (memory := _query(device, "MemoryInfo")) is None else int(memory.free)
-
-
-def _query(device: Device, reading: str, *arguments: int) -> Any:
-    import pynvml
-
-    try:
-        return getattr(pynvml, f"nvmlDeviceGet{reading}")(
-            pynvml.nvmlDeviceGetHandleByIndex(device.nvml_index), *arguments
-        )
-    except pynvml.NVMLError:
-        return None
+    return None if (memory := query(device, "MemoryInfo", of_instance=True)) is None else int(memory.free)
 
 
 # The highest clock takes a hundred times as long to read as the others, and never changes.
-_query_once = cache(_query)
+_query_once = cache(query)
 
 
 def reasons_to_wait(states: Sequence[GpuState], max_temperature: float) -> list[str]:

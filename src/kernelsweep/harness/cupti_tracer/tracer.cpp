@@ -1,6 +1,8 @@
 // A CUPTI client that CUDA loads into any program through CUDA_INJECTION64_PATH.
 //
 // Each process writes one file into KERNELSWEEP_TRACE_FOLDER. It has the lines of records.hpp, and these:
+//   version   number            The API version of the CUPTI that the process has loaded.
+//   unavailable message         CUPTI did not start, and nothing is traced.
 //   profiler  time start|stop
 //   unified                     Migrations and faults are recorded. KERNELSWEEP_TRACE_FULL asks for them.
 //   dropped   count
@@ -44,6 +46,8 @@ struct Trace {
 
 // Never destroyed: CUPTI's thread may deliver a buffer while static destructors run.
 Trace* trace = nullptr;
+// A CUPTI that did not start crashes when it is used.
+std::atomic<bool> has_failed{false};
 
 // At once: a forked child would write whatever is still buffered a second time.
 void write_now(const std::string& line) {
@@ -51,13 +55,19 @@ void write_now(const std::string& line) {
   fflush(trace->file);
 }
 
-void report(CUptiResult result, const char* step) {
+void report(CUptiResult result, const char* step, const char* kind = "error") {
   if (result == CUPTI_SUCCESS) return;
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED || result == CUPTI_ERROR_NOT_COMPATIBLE)
     return write_now("displaced");
   const char* message = "unknown error";
   cuptiGetResultString(result, &message);
-  write_now(std::string("error\t") + step + ": " + message);
+  write_now(std::string(kind) + "\t" + step + ": " + message);
+}
+
+// For the steps that start CUPTI.
+bool succeeds(CUptiResult result, const char* step) {
+  report(result, step, "unavailable");
+  return result == CUPTI_SUCCESS;
 }
 
 void report_drops(CUcontext context, uint32_t stream) {
@@ -149,8 +159,7 @@ bool program_imports_a_client() {
          imports.find("cuptiSubscribe") != imports.npos;
 }
 
-void enable_records() {
-  for (auto kind : kRecordKinds) report(cuptiActivityEnable(kind), "enabling records");
+void leave_out_queries() {
 #if CUPTI_API_VERSION >= 130000
   // The runtime looks a name up before each launch, which would be a third of all records.
   report(cuptiActivityEnableDriverApi(CUPTI_DRIVER_TRACE_CBID_cuKernelGetName, 0), "leaving out name lookups");
@@ -164,28 +173,43 @@ void enable_records() {
 #endif
 }
 
+bool start_cupti() {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  if (!succeeds(cuptiSubscribe(&subscriber, on_event, nullptr), "subscribing")) return false;
+  if (uint32_t version = 0; cuptiGetVersion(&version) == CUPTI_SUCCESS)
+    write_now("version\t" + std::to_string(version));
+  for (auto id : {CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop})
+    if (!succeeds(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id), "watching the profiler API"))
+      return false;
+  for (auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_MODULE_LOADED})
+    if (!succeeds(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id), "watching contexts and modules"))
+      return false;
+  if (!succeeds(cuptiActivityRegisterCallbacks(provide_buffer, consume_buffer), "registering buffers")) return false;
+  for (auto kind : kRecordKinds)
+    if (!succeeds(cuptiActivityEnable(kind), "enabling records")) return false;
+  leave_out_queries();
+  return true;
+}
+
 void start() {
   // Not call_once: starting CUPTI may initialise CUDA, which calls back in on this thread.
   static std::atomic_flag started = ATOMIC_FLAG_INIT;
   const char* folder = getenv("KERNELSWEEP_TRACE_FOLDER");
   if (trace && getpid() != trace->owner)
     return write_now("error\ta forked child uses CUDA after its parent used NVTX. Start the child with exec or spawn");
+  if (!folder) has_failed = true;
   if (!folder || started.test_and_set()) return;
   std::string path = std::string(folder) + "/trace-XXXXXX";
   FILE* file = fdopen(mkstemp(path.data()), "w");
-  if (!file) return perror("kernelsweep tracer");
+  if (!file) {
+    has_failed = true;
+    return perror("kernelsweep tracer");
+  }
   trace = new Trace(file);
 
   if (program_imports_a_client()) write_now("client");
-  CUpti_SubscriberHandle subscriber = nullptr;
-  report(cuptiSubscribe(&subscriber, on_event, nullptr), "subscribing");
-  for (auto id : {CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop})
-    report(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id), "watching the profiler API");
-  for (auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_MODULE_LOADED})
-    report(cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id), "watching contexts and modules");
-  report(cuptiActivityRegisterCallbacks(provide_buffer, consume_buffer), "registering buffers");
-  enable_records();
-  atexit(finish);
+  has_failed = !start_cupti();
+  if (!has_failed) atexit(finish);
 }
 
 }  // namespace
@@ -198,17 +222,19 @@ extern "C" int InitializeInjection() {
 // A program may open its first range before it first calls CUDA.
 extern "C" int InitializeInjectionNvtx2(void* get_export_table) {
   start();
-  return cuptiNvtxInitialize2(get_export_table) == CUPTI_SUCCESS;
+  // At 0, NVTX makes its functions do nothing.
+  return !has_failed && cuptiNvtxInitialize2(get_export_table) == CUPTI_SUCCESS;
 }
 
 // The harnesses call this around the calls whose latency they measure.
 extern "C" void kernelsweep_pause_tracer(int is_paused) {
-  if (!trace) return;
-  if (!is_paused) return enable_records();
-  for (auto kind : kRecordKinds) report(cuptiActivityDisable(kind), "pausing");
+  if (!trace || has_failed) return;
+  for (auto kind : kRecordKinds)
+    report(is_paused ? cuptiActivityDisable(kind) : cuptiActivityEnable(kind), is_paused ? "pausing" : "resuming");
+  if (!is_paused) leave_out_queries();
 }
 
 // For a process that ends with _exit.
 extern "C" void kernelsweep_finish_trace() {
-  if (trace) finish();
+  if (trace && !has_failed) finish();
 }

@@ -67,11 +67,13 @@ def _compile_into(cache: Path) -> None:
     os.environ.setdefault("TRITON_CACHE_AUTOTUNING", "1")
     # A process that was killed while it built an extension leaves a lock, for which PyTorch would wait for ever.
     in_use = os.open(cache / "in-use", os.O_RDWR | os.O_CREAT)
-    with suppress(BlockingIOError):
+    # On a file system without locks, nothing shows that no other process is building.
+    with suppress(OSError):
         fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for lock in cache.glob("torch_extensions_dir/*/lock"):
             lock.unlink()
-    fcntl.flock(in_use, fcntl.LOCK_SH)
+    with suppress(OSError):
+        fcntl.flock(in_use, fcntl.LOCK_SH)
 
 
 def _compile_all(subject: Subject, requests: list[dict[str, Any]]) -> dict[str, Prepared]:

@@ -5,17 +5,18 @@ The activity comes from the injected tracer, or from the log of a program that i
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kernelsweep.backends.instrument import Instrument, JobContext, region_of, with_secondary_measures
 from kernelsweep.backends.nvidia.cupti.client_log import read_cupti_log
+from kernelsweep.backends.nvidia.cupti.other_clients import blamed_on_the_tool, was_refused
 from kernelsweep.backends.nvidia.cupti.trace_files import OWN_CLIENT, read_traces, saw_other_cupti_client
 from kernelsweep.backends.nvidia.cupti.tracer import tracer_library, tracing_env
+from kernelsweep.backends.nvidia.cupti.tracer_start import read_tracer_start
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.host.failure_reasons import Outcome
+from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.host.process import Finished
 from kernelsweep.model.activity_columns import pack, trace_from_log
 from kernelsweep.model.builds_and_runs import Run
@@ -50,12 +51,14 @@ class Tracer(Instrument):
 
     def observe(self, finished: Finished) -> None:
         self._finished = finished
+        start = read_tracer_start(self.folder)
+        if start.fault:
+            raise MachineFault(start.fault)
+        self.loaded_versions = {"cupti": start.version} if start.version else {}
 
     def adjust_problem(self, problem: Outcome | None) -> Outcome | None:
-        if problem and problem.status in ("failed", "wrong") and self._library:
-            printed = self._finished.stdout + self._finished.stderr
-            if "MULTIPLE_SUBSCRIBERS" in printed or saw_other_cupti_client(self.folder):
-                return replace(problem, reason=f"{problem.reason}. The cause may be that {OWN_CLIENT}")
+        if problem and self._library and (was_refused(self._finished) or saw_other_cupti_client(self.folder)):
+            return blamed_on_the_tool(problem, OWN_CLIENT)
         return problem
 
     @cached_property

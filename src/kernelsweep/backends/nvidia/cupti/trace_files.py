@@ -189,13 +189,13 @@ class _Metadata:
                 raise UnusableOutput(OWN_CLIENT)
             elif kind == "dropped":
                 raise UnusableOutput(f"CUPTI dropped {fields[0]} records, so the trace is incomplete")
-            elif kind == "error":
+            elif kind in ("error", "unavailable"):
                 raise UnusableOutput(OWN_CLIENT if self.may_have_own_client else f"the tracer failed: {fields[0]}")
             elif kind == "end":
                 self.ended_ns = _time(fields[0])
             elif kind in (*GPU_WORK, "fault") and _lacks_timestamps(fields):
                 raise UnusableOutput(f"CUPTI has no timestamps for {fields[7]}")
-            elif line.strip():
+            elif kind != "version" and line.strip():
                 raise ValueError(kind)
         except (ValueError, IndexError):
             raise UnusableOutput(f"the trace is cut off or damaged at {line[:40]!r}") from None

@@ -44,6 +44,8 @@ def compile_command(cupti: Cupti, source: str, out: str) -> tuple[str, ...]:
     includes = [f"-I{folder}" for folder in cupti.include_folders]
     libraries = cupti.library.parent
     linking = [f"-L{libraries}", "-Xlinker", f"-rpath={libraries}", f"-l:{cupti.library.name}", "-pthread"]
+    # NVTX unloads a library that does not take its ranges, while CUPTI may still call into it.
+    linking.append("-Wl,-z,nodelete")
     return ("c++", "-std=c++17", "-O2", "-shared", "-fPIC", *includes, source, "-o", out, *linking)
 
 

@@ -18,12 +18,13 @@ from kernelsweep.backends.nvidia.ncu import cause_counters
 from kernelsweep.backends.nvidia.ncu import metric_names as ncu_metrics
 from kernelsweep.backends.nvidia.ncu.error_messages import error_lines
 from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
-from kernelsweep.host.process import output_of, run_process
+from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Region
 
-_AS_CSV = ("--config-file", "off", "--csv", "--print-units", "base")
+_AS_CSV = ("--csv", "--print-units", "base")
 _RANGE_SCOPE = "--nvtx-push-pop-scope"
+_FIRST_YEAR_WITH_CONFIG_FILES = 2023
 
 # ncu options that `extra_args` may not set, since they would silently change what a metric means. They are listed by
 # the config key to use instead, or under "" if there is none.
@@ -87,7 +88,7 @@ def command_line(
     """
     metrics = [ncu_metrics.DURATION, *options["metrics"], *(ncu_metrics.ROOFLINE if wants_roofline(options) else ())]
     metrics += cause_counters.REQUESTED if wants_causes(options) else ()
-    words = [ncu, *_AS_CSV, "--page", "raw", "--log-file", str(log)]
+    words = [*_start(ncu), *_AS_CSV, "--page", "raw", "--log-file", str(log)]
     # ncu's own default locks the clocks, which disturbs the card's other users.
     words += ["--clock-control", options.get("clock_control", "none"), "--cache-control", options["cache_control"]]
     words += ["--target-processes", "all" if options.get("children", True) else "application-only"]
@@ -113,7 +114,7 @@ def command_line(
 def import_report(ncu: str, report: Path, page: str) -> str:
     """One page of a saved report, as CSV."""
     names = ["--print-metric-name", "name"] if page == "details" and "--print-metric-name" in _help_of(ncu) else []
-    command = [ncu, *_AS_CSV, "--import", os.path.abspath(report), "--page", page, *names]
+    command = [*_start(ncu), *_AS_CSV, "--import", os.path.abspath(report), "--page", page, *names]
     finished = run_process(command, timeout=3600, env={**os.environ, "LC_ALL": "C"})
     if finished.crash:
         message = " ".join(error_lines(finished.stdout + finished.stderr))
@@ -125,7 +126,7 @@ def write_source_pages(ncu: str, report: Path, sass: Path, correlated: Path) -> 
     """Writes a report's machine code with its stall samples, and the same beside its source lines."""
     stalls = [cause_counters.STALL_SAMPLES + name for name in cause_counters.STALL_HEADINGS]
     views = ((sass, "sass", stalls), (correlated, "cuda,sass", [cause_counters.SAMPLE_COUNT]))
-    start = [ncu, *_AS_CSV, "--import", str(report), "--page", "source"]
+    start = [*_start(ncu), *_AS_CSV, "--import", str(report), "--page", "source"]
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     # Side by side, since the GPU is held meanwhile. A page that is missing or cut off fails when it is read.
     with ExitStack() as running:
@@ -137,20 +138,28 @@ def write_source_pages(ncu: str, report: Path, sass: Path, correlated: Path) -> 
 
 def listed_names(ncu: str, *query: str) -> list[str]:
     """The first column of one of ncu's lists. Empty if it gives none."""
-    lines = (output_of([ncu, "--config-file", "off", "--csv", *query]) or "").splitlines()
+    lines = (output_of([*_start(ncu), "--csv", *query]) or "").splitlines()
     return [row[0] for row in csv.reader(line for line in lines if line.startswith('"'))][1:]
 
 
 def lock_holder(env: Mapping[str, str], uuids: Iterable[str], since: float) -> int | None:
     """The id of a process older than `since` that holds ncu's lock, for which ncu would wait silently."""
-    folder = Path(env.get("TMPDIR") or "/tmp", "nvidia", "nsight_compute")
-    for name in ("lock", *(f"lock.{uuid.removeprefix('GPU-')}" for uuid in uuids)):
+    folder = Path(next(filter(None, map(env.get, ("TMPDIR", "TMP", "TEMP", "TEMPDIR"))), "/tmp"))
+    per_device = (f"nvidia/nsight_compute/lock.{re.sub('^(GPU|MIG)-', '', uuid)}" for uuid in uuids)
+    # The first name is that of the releases up to 2025.1.
+    for name in ("nsight-compute-lock", "nvidia/nsight_compute/lock", *per_device):
         with suppress(OSError, psutil.Error), (folder / name).open("rb") as file:
             request = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
             kind, *_, holder = struct.unpack("hhqqi4x", fcntl.fcntl(file, fcntl.F_GETLK, request))
             if kind != fcntl.F_UNLCK and (holder <= 0 or psutil.Process(holder).create_time() < since):
                 return int(holder)
     return None
+
+
+def _start(ncu: str) -> list[str]:
+    """The words that start ncu without the user's config file, in the releases that read one."""
+    year = re.search(r"Version (\d{4})\.", printed_version(ncu) or "")
+    return [ncu] if year and int(year[1]) < _FIRST_YEAR_WITH_CONFIG_FILES else [ncu, "--config-file", "off"]
 
 
 def _filters(region: Region, ranges: str | None) -> list[str]:
