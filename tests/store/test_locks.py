@@ -115,10 +115,14 @@ def test_a_sweep_runs_without_flock(project, tmp_path):
     project.prefix = ["env", f"LD_PRELOAD={tmp_path}/a.so"]
     project.configure("""
         hooks: {before: "true", after: "true"}
-        kernels: {k: {device: cpu, build: "touch {out}", run: "cat {out}", timing: {timer: wall, repeats: 1}}}
+        kernels:
+          k:
+            device: cpu
+            build: touch {out}
+            run: sh -c 'ls -A results/work > "$STARTS"'
+            timing: {timer: wall, repeats: 1}
         experiments: {e: {matrix: {kernel: k}, stages: timing}}
     """)
-    project.run()
+    assert ".lock.lease" in project.run()
     assert project.row()["status"] == "ok"
-    assert [*project.root.glob("results/work/.*.clock")]
     assert not [*project.root.glob("results/**/.*.lease")]
