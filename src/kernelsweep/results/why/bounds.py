@@ -56,7 +56,7 @@ def describe_bound(arm: Arm, elapsed_ns: float | None) -> str:
         return f"{arm.name} is bound by {unit}, at {share:.0f}% of peak."
     if not share:
         return ""
-    if not has_all_units(arm):
+    if not (has_all_units(arm) and arm.has(counters.DRAM_BUSY)):
         return f"{arm.name} reaches {share:.0f}% of peak {unit}."
     usage = f"its busiest unit, {unit}, is at {share:.0f}% of peak"
     blocks, sms = arm.total("ncu_main_blocks"), arm.total(counters.SM_COUNT)

@@ -199,6 +199,9 @@ def _why_no_cause(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool)
             return f"{seen}, and the trace does not show the difference either, so it lies outside the region."
         return f"{seen}; ncu empties the caches, so `profile.cache_control: none` may show the cause."
     if not all(has_all_units(arm) and arm.has(counters.GLOBAL_SECTORS) for arm in arms):
+        # It has the counters that only this evidence needs, so the GPU lacks the others.
+        if lacking := next((arm for arm in arms if arm.has("ncu_missing", counters.SMS_ACTIVE)), None):
+            return f"This GPU or ncu lacks counters that would tell why: see `ncu_missing` of {lacking.name}."
         more, less = (arm.total(counters.DRAM_BYTES) for arm in arms)
         is_telling = less and more / less >= max(1.5, math.sqrt(measured.slow / measured.fast))
         hint = f"{fast.name} moves {size(less)} to and from DRAM and {slow.name} {size(more)}, but the"

@@ -1,6 +1,7 @@
 """Runs one process under Nsight Compute (ncu), recognises its failures, and reads each cell's launches."""
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.kernel_names import function_name
 from kernelsweep.stats.launch_sampling import Window
+
+_EXIT_CODE = "returned an error code"
 
 
 class NcuProcess(Instrument):
@@ -74,7 +77,7 @@ class NcuProcess(Instrument):
             return Outcome("failed", f"ncu leaves out a CUDA graph that has conditional nodes. {UNSEEN_WORK_REMEDY}")
         if problem is None or problem.status != "failed":
             return problem
-        if not (errors := [line for line in error_lines(self._all_output) if "returned an error code" not in line]):
+        if not (errors := [line for line in error_lines(self._all_output) if _EXIT_CODE not in line]):
             return problem
         if metric := unknown_metric(self._all_output):
             return Outcome("failed", self._names.why_no_value(metric))
@@ -105,7 +108,8 @@ class NcuProcess(Instrument):
 
     @cached_property
     def _profile(self) -> Profile:
-        profile = read_ncu(self._log)
+        # The exit code has been judged, and may mean success.
+        profile = read_ncu(re.sub(f"==ERROR==.*{_EXIT_CODE}.*", "", self._log))
         if ncu.has_sections(self._options):
             self._add_details(profile.launches)
         if ncu.wants_causes(self._options):
