@@ -18,7 +18,9 @@ from kernelsweep.model.builds_and_runs import GpuModel
 from kernelsweep.runner.program_environment import environment
 from replayed_gpus import COOLING, IDLE, NEIGHBOUR, READY, STAND_INS, UNREADABLE, write_replay
 
-UUIDS = [f"GPU-{uuid.uuid4()}" for _ in range(3)]
+# A GPU's lock is shared by the whole machine, so these tests stay in one worker.
+pytestmark = pytest.mark.xdist_group("devices")
+UUIDS = [f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, str(number))}" for number in range(3)]
 H100 = GpuModel("h100", "H100", "sm_90")
 NO_PERMISSION, NO_LIBRARY, NO_FUNCTION, LOST, MISMATCH = 4, 12, 13, 15, 18
 HOT = (COOLING[0], COOLING[0])

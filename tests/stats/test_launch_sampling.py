@@ -7,14 +7,15 @@ from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample, Tra
 
 
 def sampled(launches, warm_up=0, windows=6):
-    """Samples launches of (name, duration, call) as the profiler does. Returns the sample and its further windows."""
-    names = sorted({name for name, _, _ in launches})
-    rows = np.array([(names.index(name), duration, call) for name, duration, call in launches])
+    """Samples launches of (name, duration, call, threads). Returns the sample and its further windows."""
+    launches = [(*launch, 256)[:4] for launch in launches]
+    names, shapes = sorted({launch[0] for launch in launches}), [(launch[0], launch[3]) for launch in launches]
+    rows = np.array([(names.index(name), threads, duration, call) for name, duration, call, threads in launches])
     sample, further = LaunchSample(TracedLaunches(names, *rows.T), warm_up), []
-    sample.add([name for name, _, _ in launches[: WINDOW_LAUNCHES + 1]], 0)
+    sample.add(shapes[: WINDOW_LAUNCHES + 1], 0)
     while len(further) < windows and (window := sample.next_window()):
         further.append(window)
-        sample.add([name for name, _, _ in launches[window.skip :][: window.limit]], window.skip)
+        sample.add(shapes[window.skip :][: window.limit], window.skip)
     return sample, further
 
 
@@ -63,6 +64,24 @@ def test_what_no_run_reached_lowers_the_coverage():
     assert sample.coverage == pytest.approx(0.129)
 
 
-def test_launches_are_matched_by_function_where_streams_reorder_them():
-    traced = TracedLaunches(["void a<1>(float*)", "b(int)"], np.array([0, 1, 1, 0]), np.ones(4), np.zeros(4))
-    assert LaunchSample(traced, 0).add(["b(int)", "void a<(int)1>(float *)", "c"], 0) == [1, 0, None]
+def test_a_launch_that_was_held_up_counts_once():
+    launches = [("a", 1800, 0)] * 9000 + [("a", 40_000, 0)] + [("a", 2400, 0)] * 999
+    assert sum(sampled(launches)[0].weights().values()) == pytest.approx(10_000)
+
+
+def test_short_launches_are_told_apart_by_their_grid():
+    launches = [("a", 1500, 0, 256)] * 3000 + [("a", 1700, 0, 128 * 256)] * 3000
+    sample, further = sampled(launches)
+    assert further == [Window(3000, 1)]
+    assert sum(launches[at][3] * weight for at, weight in sample.weights().items()) == pytest.approx(3000 * 129 * 256)
+
+
+def test_a_kernel_that_takes_no_time_is_still_profiled():
+    launches = [("a", 50_000, 0)] * 3000 + [("tail", 1500, 0)]
+    assert (sampled(launches)[1], sampled(launches, windows=0)[0].has_every_kernel) == ([Window(3000, 1)], False)
+
+
+def test_launches_are_matched_by_function_and_threads_where_a_graph_reorders_them():
+    names, threads = np.array([0, 1, 1, 0]), np.array([32, 32, 64, 32])
+    sample = LaunchSample(TracedLaunches(["void a<1>(float*)", "b(int)"], names, threads, np.ones(4), np.zeros(4)), 0)
+    assert sample.add([("b(int)", 64), ("void a<(int)1>(float *)", 32), ("c", 32)], 0) == [2, 0, None]

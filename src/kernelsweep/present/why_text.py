@@ -147,10 +147,14 @@ class WhyText:
             own = name.removeprefix("kernelsweep_")
             values = [study.column(name)[row] for _, row in arms]
             is_metric = own in RESOURCES or "__" in own or own.startswith(("ncu_", "trace_", "memory_"))
-            if is_metric and any(values) and own not in ("ncu_advice", "ncu_missing", "ncu_report"):
+            if (
+                is_metric
+                and any(values)
+                and not own.endswith(("_advice", "_missing", "_report", "_status", "_version"))
+            ):
                 rows.append([f"  {label_of(name)}", *(self._with_unit(name, value) for value in values), name])
         yield ""
-        yield from _table(rows, text_columns=(0, 3))
+        yield from _table(rows, text_columns=(0, 3)) if rows[1:] else ["Neither arm has a profile or a trace."]
         missing = study.column(study.own("ncu_missing"))
         yield from (f"{name}: {missing[row]}" for name, row in arms if missing[row])
 

@@ -59,7 +59,7 @@ class Calls:
         }
 
     def launches(self) -> TracedLaunches:
-        """The kernel launches of all processes, in the order of their start."""
+        """The kernel launches of all processes, in the order of their API calls, as ncu counts them."""
         numbers = {name: number for number, name in enumerate(sorted(self.kernel_names()))}
         name = np.concatenate(
             [
@@ -68,9 +68,15 @@ class Calls:
             ]
         )
         kernels, start_ns = np.flatnonzero(has_kind(self._column("kind"), ("kernel",))), self._column("start_ns")
-        order = kernels[np.argsort(start_ns[kernels], kind="stable")]
+        order = kernels[np.lexsort((start_ns[kernels], self._column("correlation")[kernels]))]
         durations = (self._column("end_ns") - start_ns)[order]
-        return TracedLaunches([*numbers], name[order], durations, self._column("call")[order])
+        return TracedLaunches(
+            [*numbers],
+            name[order],
+            self._column("amount")[order].astype(np.int64),
+            durations,
+            self._column("call")[order],
+        )
 
     def _column(self, field: str) -> Array:
         columns = [instances.column(field) for instances in self.by_process]

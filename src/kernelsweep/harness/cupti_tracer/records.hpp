@@ -4,7 +4,7 @@
 //   close  time marker
 //   launcher name      A kernel that can launch work from the device.
 // KIND is kernel, copy, memset, migration, fault, runtime or driver. The lane is a stream, or a call's thread.
-// The amount is in bytes, or for a fault their number.
+// The amount is in bytes, or for a fault their number. With KERNELSWEEP_TRACE_THREADS, a kernel's is its threads.
 #pragma once
 
 #include <cupti.h>
@@ -26,7 +26,9 @@ class RecordWriter {
     switch (record->kind) {
       case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: {
         auto* kernel = reinterpret_cast<const CUpti_ActivityKernel9*>(record);
-        return write_work("kernel", kernel, 0, demangle(kernel->name));
+        const uint64_t blocks = uint64_t(kernel->gridX) * kernel->gridY * kernel->gridZ;
+        const uint64_t threads = blocks * kernel->blockX * kernel->blockY * kernel->blockZ;
+        return write_work("kernel", kernel, counts_threads_ ? threads : 0, demangle(kernel->name));
       }
       case CUPTI_ACTIVITY_KIND_MEMCPY:
         return write_copy(reinterpret_cast<const CUpti_ActivityMemcpy5*>(record));
@@ -125,5 +127,6 @@ class RecordWriter {
   }
 
   FILE* file_;
+  const bool counts_threads_ = getenv("KERNELSWEEP_TRACE_THREADS");
   std::unordered_map<std::string, std::string> demangled_;
 };

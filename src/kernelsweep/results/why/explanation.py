@@ -8,7 +8,13 @@ from kernelsweep.backends.nvidia.ncu import cause_counters as counters
 from kernelsweep.results.why.arms import Arm, Cause, size, time, times
 from kernelsweep.results.why.bounds import describe_bound, has_all_units, main_stall
 from kernelsweep.results.why.inside_kernels import KernelEvidence
-from kernelsweep.results.why.outside_kernels import has_tiny_launches, host_causes, launch_causes, transfer_causes
+from kernelsweep.results.why.outside_kernels import (
+    has_tiny_launches,
+    host_causes,
+    launch_causes,
+    overlap_causes,
+    transfer_causes,
+)
 
 # The share of a difference in time that a cause must be able to account for.
 _ENOUGH = 1 / 3
@@ -94,6 +100,8 @@ def _claim(own: Arm, other: Arm, speedup: float, verdict: str | None, both_times
         return f"{own.name} is the same speed as {other.name}, within the margin ({both_times})."
     if verdict == "unclear":
         return f"{own.name} cannot be told from {other.name}, so the verdict is unclear ({both_times})."
+    if not verdict and ratio < 1.0005:
+        return f"{own.name} measures the same as {other.name} ({both_times}), without a verdict."
     return f"{own.name} is {difference}." if verdict else f"{own.name} measures {difference}, without a verdict."
 
 
@@ -135,6 +143,7 @@ def _causes(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool) -> li
     launches, inside = _enough(launch_causes(slow, fast), in_kernels.saved), _inside_kernels(slow, fast, in_kernels)
     # The counters of tiny launches say little. Longer ones cost more by what they do than by their number.
     inside = [*launches, *inside] if has_tiny_launches(slow) else [*inside, *launches]
+    inside[:0] = _enough(overlap_causes(slow, fast), in_kernels.saved)
     causes = [*outside, *inside] if outside and outside[0].cost_ns > in_kernels.saved else [*inside, *outside]
     return [cause for n, cause in enumerate(causes) if cause.name not in (earlier.name for earlier in causes[:n])]
 
@@ -175,7 +184,7 @@ def _has_equal_code(own: Arm, other: Arm) -> bool:
 
 def _reason(cause: Cause, slow: Arm, fast: Arm) -> str:
     sentence = cause.evidence
-    if cause.name in ("launches", "copies", "memsets", "host overhead"):
+    if cause.name in ("launches", "copies", "memsets", "host overhead", "overlap"):
         return f"{sentence}."
     if slow.row.get("ncu_sampled") or fast.row.get("ncu_sampled"):
         sentence += ", by a sample of the launches"
@@ -197,7 +206,7 @@ def _why_no_cause(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool)
             return f"{seen}; the stage `trace` would tell whether copies or the host make the difference."
         if counts_the_host and not _times(slow, fast, "trace_time_ns").shows(measured):
             return f"{seen}, and the trace does not show the difference either, so it lies outside the region."
-        return f"{seen}; ncu empties the caches, so `profile.cache_control: none` may show the cause."
+        return f"{seen}; ncu runs each kernel alone, and empties the caches unless `profile.cache_control` is `none`."
     if not all(has_all_units(arm) and arm.has(counters.GLOBAL_SECTORS) for arm in arms):
         # It has the counters that only this evidence needs, so the GPU lacks the others.
         if lacking := next((arm for arm in arms if arm.has("ncu_missing", counters.SMS_ACTIVE)), None):

@@ -59,7 +59,9 @@ class KernelEvidence:
     def _excess(self, actual: str, ideal: str) -> tuple[float, float, float] | None:
         """Each arm's ratio of a count to its ideal, and the count that the slower one would save at the other's."""
         counts, ideals = self._both(actual), self._both(ideal)
-        slow, fast = (count / best if best else 1 for count, best in zip(counts, ideals, strict=True))
+        if not (counts[0] and ideals[0]):
+            return None
+        slow, fast = (count / best if count and best else 1 for count, best in zip(counts, ideals, strict=True))
         return (slow, fast, counts[0] * (1 - fast / slow)) if slow >= 1.2 * fast else None
 
     def _l1_work(self) -> float:
@@ -73,7 +75,9 @@ class KernelEvidence:
         if tensor[1] > scalar and not tensor[0]:
             evidence = f"{fast.name} does {number(tensor[1])} operations on the tensor cores"
             yield Cause(
-                "tensor cores", f"{evidence}, which {self._slow.name} does not use", self._cost(1, *_ARITHMETIC)
+                "tensor cores",
+                f"{evidence}, which {self._slow.name} does not use",
+                self._cost(1, *_ARITHMETIC, counters.L1_BUSY),
             )
 
     def _spills(self) -> Iterator[Cause]:

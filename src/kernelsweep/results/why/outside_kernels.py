@@ -1,4 +1,4 @@
-"""The causes that lie outside any one kernel: work on the host, copies, and the number of launches."""
+"""The causes that lie outside any one kernel: work on the host, copies, and the launches' number and overlap."""
 
 from collections.abc import Iterator
 
@@ -36,11 +36,18 @@ def transfer_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
         return
     copying, setting = ([arm.total(f"trace_{kind}_ns") for arm in (slow, fast)] for kind in ("copy", "memset"))
     moved = [arm.total("trace_copy_bytes") for arm in (slow, fast)]
-    if setting[0] - setting[1] > cost / 2:
+    migrated = [arm.total("trace_migrated_bytes") for arm in (slow, fast)]
+    if setting[0] - setting[1] > max(copying[0] - copying[1], cost / 2):
         evidence = f"{slow.name} spends {time(setting[0])} in memsets, against {time(setting[1])} for {fast.name}"
         yield Cause("memsets", evidence, cost)
         return
-    if copying[0] - copying[1] < cost / 2:
+    if migrated[0] > 2 * migrated[1]:
+        evidence = (
+            f"{slow.name} migrates {size(migrated[0])} of unified memory, against {size(migrated[1])} for {fast.name}"
+        )
+    elif copying[0] - copying[1] < cost / 2:
+        if copying[1] - exposed[1] < cost / 2:
+            return
         hidden = f"{time(exposed[1])} of copying is left exposed, against {time(exposed[0])} for {slow.name}"
         evidence = f"{fast.name} overlaps its copies with other work: {hidden}"
     elif moved[0] > 1.1 * moved[1] or not all(copying):
@@ -50,6 +57,18 @@ def transfer_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
         rates = [f"{size(count / time_ns * 1e9)}/s" for count, time_ns in zip(moved, copying, strict=True)]
         evidence = f"{fast.name} copies its {size(moved[1])} at {rates[1]}, against {rates[0]} for {slow.name}"
     yield Cause("copies", evidence, cost)
+
+
+def overlap_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
+    """Kernels that run side by side as a cause, which ncu cannot see."""
+    # What overlaps in all, less what copies and memsets can account for.
+    hidden = [
+        arm.total("trace_sum_ns") - arm.total("trace_kernel_ns", "trace_copy_ns", "trace_memset_ns")
+        for arm in (slow, fast)
+    ]
+    if slow.has("trace_sum_ns") and fast.has("trace_sum_ns") and launches_of(fast) > 1 and hidden[1] > hidden[0]:
+        spans = f"{time(fast.total('trace_sum_ns'))} of GPU work takes {time(fast.total('trace_time_ns'))}"
+        yield Cause("overlap", f"{fast.name} runs its launches side by side: {spans}", hidden[1] - hidden[0])
 
 
 def has_tiny_launches(arm: Arm) -> bool:

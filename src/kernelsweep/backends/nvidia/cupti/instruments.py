@@ -123,6 +123,9 @@ class LaunchCounter(Tracer):
     ncu names the range that a launch is in, but not which instance of it. This evidence is never stored.
     """
 
+    def env(self) -> dict[str, str]:
+        return super().env() | {"KERNELSWEEP_TRACE_THREADS": "1"}
+
     def read(self, run: Run, finished: Finished, report: Report) -> dict[str, Any]:
         found = instances_by_process(self.timelines, region_of(run))
         counts = [instances.count_of(("kernel",)).tolist() for instances in found]

@@ -51,6 +51,9 @@ def call_metrics(evidence: Row) -> Row:
         name for name, value in zip(names, evidence["instances"][0][0][3], strict=True) if isinstance(value, str)
     }
     shown = [*evidence.get("shown", names), *filter(call.__contains__, ncu_metrics.ALWAYS_SHOWN)]
+    launched = {
+        (launch.kernel, *_resources(launch).values()): (launch.kernel, _resources(launch)) for launch in of_all_calls
+    }.values()
     advice, roofline_columns = _advice_rows(evidence), roofline(call, evidence.get("gpu_arch"))
     return {
         **{name: call[name] for name in (*shown, "ncu_launches", "ncu_processes") if name not in is_text},
@@ -65,7 +68,7 @@ def call_metrics(evidence: Row) -> Row:
         "calls": (sample["instances"] if sample else len(instances)) * per_instance,
         "code": evidence.get("code", []),
         "source_lines": evidence.get("source_lines", []),
-        "launched": [*{launch.kernel: _resources(launch) for launch in of_all_calls}.items()],
+        "launched": [*launched] if not sample or sample["has_every_kernel"] else [],
         "ncu_report": evidence.get("report"),
         "ncu_advice": _main_advice(advice, evidence),
         "advice": advice,

@@ -7,7 +7,7 @@ import re
 import struct
 import subprocess
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
 from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model import path_placeholders
 from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.stats.launch_sampling import Window
 
 _AS_CSV = ("--csv", "--print-units", "base")
 _RANGE_SCOPE = "--nvtx-push-pop-scope"
 _FIRST_YEAR_WITH_CONFIG_FILES = 2023
+_SOURCE_PAGE_SECONDS = 120
 
 # ncu options that `extra_args` may not set, since they would silently change what a metric means. They are listed by
 # the config key to use instead, or under "" if there is none.
@@ -122,18 +124,22 @@ def import_report(ncu: str, report: Path, page: str) -> str:
     return finished.stdout
 
 
-def write_source_pages(ncu: str, report: Path, sass: Path, correlated: Path) -> None:
-    """Writes a report's machine code with its stall samples, and the same beside its source lines."""
-    stalls = [cause_counters.STALL_SAMPLES + name for name in cause_counters.STALL_HEADINGS]
-    views = ((sass, "sass", stalls), (correlated, "cuda,sass", [cause_counters.SAMPLE_COUNT]))
-    start = [*_start(ncu), *_AS_CSV, "--import", str(report), "--page", "source"]
-    quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    # Side by side, since the GPU is held meanwhile. A page that is missing or cut off fails when it is read.
-    with ExitStack() as running:
-        for path, view, metrics in views:
-            path.touch()
-            words = [*start, "--print-source", view, "--metrics", ",".join(metrics), "--log-file", str(path)]
-            running.enter_context(subprocess.Popen(words, env={**os.environ, "LC_ALL": "C"}, **quiet))
+def source_page(ncu: str, report: Path, view: str, window: Window) -> list[str]:
+    """The lines of the source page for some launches of a report. Several threads may call this at once.
+
+    The view `sass` has the machine code with its stall samples, and `cuda,sass` has it beside its source lines.
+    """
+    stalls = ",".join(cause_counters.STALL_SAMPLES + name for name in cause_counters.STALL_HEADINGS)
+    words = [*_start(ncu), *_AS_CSV, "--import", str(report), "--page", "source", "--print-source", view]
+    words += ["--metrics", stalls if view == "sass" else cause_counters.SAMPLE_COUNT]
+    words += ["--launch-skip", str(window.skip), "--launch-count", str(window.limit)]
+    env = {**os.environ, "LC_ALL": "C"}
+    try:
+        printed = subprocess.run(words, env=env, input=b"", capture_output=True, timeout=_SOURCE_PAGE_SECONDS).stdout
+    except subprocess.TimeoutExpired:
+        raise UnusableOutput(f"ncu did not list the machine code within {_SOURCE_PAGE_SECONDS} s") from None
+    # Not `splitlines`, since a source line may end with a carriage return of its own.
+    return printed.decode(errors="replace").split("\n")
 
 
 def listed_names(ncu: str, *query: str) -> list[str]:

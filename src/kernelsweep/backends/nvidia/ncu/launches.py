@@ -77,6 +77,10 @@ class Launch:
         duration = self.metrics.get(DURATION)
         return duration if isinstance(duration, float) else None
 
+    @property
+    def threads(self) -> int:
+        return math.prod(map(int, re.findall("[0-9]+", f"{self.grid} {self.block}")))
+
 
 @dataclass
 class Profile:

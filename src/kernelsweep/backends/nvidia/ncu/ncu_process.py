@@ -13,10 +13,10 @@ from typing import Any
 from kernelsweep.backends.instrument import ANY_CELL_ID, Instrument, JobContext, cell_id, region_of
 from kernelsweep.backends.nvidia.ncu import command as ncu
 from kernelsweep.backends.nvidia.ncu.error_messages import error_lines, machine_fault, skipped_a_graph, unknown_metric
+from kernelsweep.backends.nvidia.ncu.launch_code import add_code
 from kernelsweep.backends.nvidia.ncu.launches import Launch, Profile
 from kernelsweep.backends.nvidia.ncu.metric_selection import NcuNames
 from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
-from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault, Outcome, shorten
@@ -113,7 +113,7 @@ class NcuProcess(Instrument):
         if ncu.has_sections(self._options):
             self._add_details(profile.launches)
         if ncu.wants_causes(self._options):
-            self._add_code(profile.launches)
+            self._code_problem = add_code(self._program, self._report_path, profile.launches)
         return profile
 
     def _add_details(self, launches: Sequence[Launch]) -> None:
@@ -122,18 +122,3 @@ class NcuProcess(Instrument):
             raise UnusableOutput("ncu's report does not hold the launches that it printed")
         for launch, own in zip(launches, details, strict=True):
             launch.advice, launch.main_metrics = own.advice, [*own.metrics]
-
-    def _add_code(self, launches: Sequence[Launch]) -> None:
-        """Adds each launch's code. The counters are worth keeping without it."""
-        paths = self.folder / "sass.csv", self.folder / "source.csv"
-        ncu.write_source_pages(self._program, self._report_path, *paths)
-        # A source line may end with a carriage return of its own.
-        sass, source = (path.open(encoding="utf-8", errors="replace", newline="\n") for path in paths)
-        try:
-            with sass, source:
-                found = read_code(sass, [launch.kernel for launch in launches], read_places(source))
-        except UnusableOutput as problem:
-            self._code_problem = str(problem)
-            return
-        for launch, code in zip(launches, found, strict=True):
-            launch.code = code

@@ -20,7 +20,7 @@ from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.host.process import Finished
 from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.readers.batch_output import Report
-from kernelsweep.stats.launch_grouping import require_declared_processes, require_more_than_warm_up
+from kernelsweep.stats.launch_grouping import require_more_than_warm_up
 from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample, Window
 from kernelsweep.store import layout
 
@@ -28,6 +28,8 @@ from kernelsweep.store import layout
 Execute = Callable[[Sequence[Run], InstrumentFactory], Iterable[tuple[Run, Outcome]]]
 
 _MAX_FURTHER_WINDOWS = 6
+# One cell of a batch may take all of these, and must stay within its time limit.
+_BATCH_CUTOFF = 400
 
 
 class Profiler(NcuProcess):
@@ -41,7 +43,7 @@ class Profiler(NcuProcess):
         options = runs[0].options
         self._chosen = Window(options.get("launch_skip", 0), options.get("launch_count"))
         may_sample = self._chosen == Window() and options.get("sample", True) and runs[0].region.processes == 1
-        self._cutoff = WINDOW_LAUNCHES * len(runs) + 1 if may_sample else None
+        self._cutoff = min(WINDOW_LAUNCHES * len(runs), _BATCH_CUTOFF + 2 * len(runs)) + 1 if may_sample else None
         super().__init__(job, Window(0, self._cutoff) if may_sample else self._chosen, runs, folder)
         self._job, self._execute = job, execute
 
@@ -50,45 +52,59 @@ class Profiler(NcuProcess):
             # ncu does not list the ranges that exist, so let a traced run raise the better error.
             self._counts(run)
         launches, self._units = self._launches_of(run), dict(self._profile.units)
-        if self._cutoff and len(self._profile.launches) >= self._cutoff:
-            if (traced := self._traced[run]).status != "ok":
-                # As for a program with a CUPTI client of its own.
-                launches = self._profile_again(run, Window())
-            elif len(launches) != sum(map(sum, traced.evidence["counts"])):
-                return self._sampled(run, launches, traced.evidence)
+        if self._cutoff and len(self._profile.launches) >= self._cutoff and not self._has_all_launches(run):
+            if self._loops(run):
+                return self._sampled(run, launches, self._traced[run].evidence)
+            launches = self._launches_in(self._profiled_whole[run])
         if not launches:
             raise UnusableOutput("ncu profiled no kernel inside an NVTX range named by the cell's id")
         has_one_call = report.get("calls") == 1 and self._chosen == Window()
         count_launches = None if has_one_call else partial(self._counts, run)
         return self._evidence(run, profiled_calls(launches, region_of(run), self._chosen, count_launches))
 
+    def _has_all_launches(self, run: Run) -> bool:
+        counts = self._traced[run].evidence.get("counts")
+        return bool(counts) and len(self._launches_of(run)) == sum(map(sum, counts or ()))
+
+    def _loops(self, run: Run) -> bool:
+        """Whether to sample it. That needs a trace, and one process, since ncu may count each process's launches."""
+        counts = self._traced[run].evidence.get("counts", ())
+        return len(counts) == 1 and sum(counts[0]) > WINDOW_LAUNCHES
+
+    @cached_property
+    def _profiled_whole(self) -> dict[Run, Outcome]:
+        """The cells that the cutoff left unfinished and that are not sampled, profiled again without it."""
+        runs = [run for run in self.runs if not (self._has_all_launches(run) or self._loops(run))]
+        return dict(self._execute(runs, partial(NcuProcess, self._job, Window())))
+
     def _sampled(self, run: Run, launches: list[Launch], traced: dict[str, Any]) -> dict[str, Any]:
-        require_declared_processes(len(traced["counts"]), run.region)
         require_more_than_warm_up(instances := len(traced["counts"][0]), run.region)
         sample, profiled = LaunchSample(traced["launches"], run.region.skip), dict[int, Launch]()
 
         def add(new: Sequence[Launch], first: int) -> None:
-            positions = sample.add([launch.kernel for launch in new], first)
+            positions = sample.add([(launch.kernel, launch.threads) for launch in new], first)
             profiled.update({at: launch for at, launch in zip(positions, new, strict=True) if at is not None})
 
         add(launches, 0)
-        for _ in range(_MAX_FURTHER_WINDOWS):
+        for _attempt in range(_MAX_FURTHER_WINDOWS):
             if not (window := sample.next_window()):
                 break
-            before = len(profiled)
-            add(self._profile_again(run, window), window.skip)
+            before, ((_, outcome),) = len(profiled), self._execute([run], partial(NcuProcess, self._job, window))
+            # What is missing shows in the coverage.
+            if outcome.status == "ok" or not profiled:
+                add(self._launches_in(outcome), window.skip)
             if len(profiled) == before:
                 break
         if not profiled:
             raise UnusableOutput("ncu and a traced run saw different launches. Set profile.sample: false")
-        weights, calls = sample.weights(), instances - run.region.skip
-        order = sorted(profiled)
+        weights, calls, order = sample.weights(), instances - run.region.skip, sorted(profiled)
         evidence = self._evidence(run, [[profiled[at] for at in order]], [weights[at] / calls for at in order])
         about = {"instances": calls, "launches": sample.launches, "coverage": sample.coverage}
-        return evidence | {"sample": about | {"is_complete": sample.is_complete}}
+        about |= {"is_complete": sample.is_complete, "has_every_kernel": sample.has_every_kernel}
+        # Part of the code could pass for identical.
+        return evidence | {"sample": about} | ({} if sample.has_every_kernel else {"code": []})
 
-    def _profile_again(self, run: Run, window: Window) -> list[Launch]:
-        ((_, outcome),) = self._execute([run], partial(NcuProcess, self._job, window))
+    def _launches_in(self, outcome: Outcome) -> list[Launch]:
         evidence = _evidence_of(outcome, "in a further run under ncu")
         self._units |= evidence["units"]
         return list(evidence["launches"])
