@@ -199,7 +199,7 @@ def _why_no_cause(slow: Arm, fast: Arm, measured: _Times, counts_the_host: bool)
     if any(arm.row.get("gpu") == "cpu" for arm in arms):
         return "No counters are collected on the host, so the cause is unknown."
     if not all(profiled):
-        return _why_no_profile(next(arm for arm in arms if not arm.has("ncu_time_ns")))
+        return _why_no_profile(next(arm for arm in arms if not arm.total("ncu_time_ns")))
     if not profiled.shows(measured):
         seen = f"Under ncu, {fast.name} takes {time(profiled.fast)} and {slow.name} {time(profiled.slow)}"
         if not all(arm.has("trace_time_ns") for arm in arms):

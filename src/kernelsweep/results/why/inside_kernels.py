@@ -16,6 +16,8 @@ _SECTOR_BYTES = 32
 # A unit that is less busy than this share of the busiest one does not hold the kernel up.
 _AMONG_THE_BUSIEST = 0.6
 _SMALLEST_RATIO = 1.1
+# Compilers also send a few moves through the tensor pipe.
+_PIPE_IN_USE_PCT = 15
 
 
 class KernelEvidence:
@@ -70,15 +72,17 @@ class KernelEvidence:
         return max(self._slow.total(counters.L1_WAVEFRONTS), self._slow.total(counters.SHARED_WAVEFRONTS), sectors / 4)
 
     def _tensor_cores(self) -> Iterator[Cause]:
-        tensor, fast = self._both("ncu_flops_tensor"), self._fast
-        scalar = fast.total("ncu_flops_fp16", "ncu_flops_fp32", "ncu_flops_fp64")
-        if tensor[1] > scalar and not tensor[0]:
-            evidence = f"{fast.name} does {number(tensor[1])} operations on the tensor cores"
-            yield Cause(
-                "tensor cores",
-                f"{evidence}, which {self._slow.name} does not use",
-                self._cost(1, *_ARITHMETIC, counters.L1_BUSY),
-            )
+        tensor, busy, fast = self._both("ncu_flops_tensor"), self._both(counters.TENSOR_BUSY), self._fast
+        if tensor[0]:
+            return
+        if tensor[1] > fast.total("ncu_flops_fp16", "ncu_flops_fp32", "ncu_flops_fp64"):
+            evidence = f"does {number(tensor[1])} operations on the tensor cores, which {self._slow.name} does not use"
+        elif busy[1] >= _PIPE_IN_USE_PCT > 2 * busy[0]:
+            # Integer operations are not counted, and a profile may lack the counts.
+            evidence = f"keeps the tensor cores {busy[1]:.0f}% busy, against {busy[0]:.0f}% for {self._slow.name}"
+        else:
+            return
+        yield Cause("tensor cores", f"{fast.name} {evidence}", self._cost(1, *_ARITHMETIC, counters.L1_BUSY))
 
     def _spills(self) -> Iterator[Cause]:
         slow, (local, theirs) = self._slow, self._both(*counters.LOCAL_SECTORS)
@@ -131,13 +135,18 @@ class KernelEvidence:
             yield Cause("uncoalesced access", evidence, max(costs))
 
     def _double_precision(self) -> Iterator[Cause]:
-        count, theirs = self._both("ncu_flops_fp64")
+        (count, theirs), busy = self._both("ncu_flops_fp64"), self._both(counters.FP64_BUSY)
         if count > 2 * theirs:
-            evidence = f"{self._slow.name} does {number(count)} operations in double precision"
-            evidence += f", against {number(theirs) if theirs else 'none'} for {self._fast.name}"
-            # Conversions to and from double go through the special function unit.
-            units = (counters.FP64_BUSY, counters.XU_BUSY) if not theirs else (counters.FP64_BUSY,)
-            yield Cause("double precision", evidence, self._cost(_removed(count, theirs), *units))
+            evidence = f"does {number(count)} operations in double precision"
+            evidence += f", against {number(theirs) if theirs else 'none'}"
+        elif not count and busy[0] >= _PIPE_IN_USE_PCT > 2 * busy[1]:
+            evidence = f"computes in double precision: its FP64 pipe is {busy[0]:.0f}% busy, against {busy[1]:.0f}%"
+        else:
+            return
+        # Conversions to and from double go through the special function unit.
+        units = (counters.FP64_BUSY,) if theirs else (counters.FP64_BUSY, counters.XU_BUSY)
+        cost = self._cost(_removed(count, theirs) or 1, *units)
+        yield Cause("double precision", f"{self._slow.name} {evidence} for {self._fast.name}", cost)
 
     def _divergence(self) -> Iterator[Cause]:
         warps, threads = self._both(counters.WARP_INSTRUCTIONS), self._both(counters.THREAD_INSTRUCTIONS)
