@@ -79,7 +79,7 @@ class Project:
         self.edit_records(lambda record: record.tools.update({tool: version} if tool in record.tools else {}))
 
     def pretend_measured_without(self, tool):
-        self._edit_records(lambda record: record.tools.pop(tool, None))
+        self.edit_records(lambda record: record.tools.pop(tool, None))
 
     def pretend_measured_on(self, **origin):
         self.edit_records(lambda record: record.origin.update(origin))

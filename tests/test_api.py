@@ -43,7 +43,7 @@ def test_every_table_is_a_data_frame(swept, monkeypatch):
     results = load_results()
     monkeypatch.chdir("/")
     names = [path.stem for path in SUMMARY_FILES if path.suffix == ".parquet"]
-    assert len(names) == 9
+    assert len(names) == 11
     for name in names:
         with (swept.root / "results" / f"{name}.parquet").open("rb") as file:
             pd.testing.assert_frame_equal(getattr(results, name), pd.read_parquet(file))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernelsweep.backends.nvidia.ncu import command as ncu
-from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.model.builds_and_runs import Region, Window
 
 
 @pytest.mark.parametrize(("version", "has_config_files"), [("2022.4.1.0", False), ("2023.1.1.0", True)])
@@ -20,7 +20,8 @@ def test_config_files_are_turned_off_only_where_they_exist(project, tmp_path, ve
     """
     program = str(project.write("ncu", script, executable=True))
     ncu.import_report(program, Path("report"), "raw")
-    ncu.write_source_pages(program, Path("report"), tmp_path / "sass", tmp_path / "source")
+    for view in ("sass", "cuda,sass"):
+        ncu.source_page(program, Path("report"), view, Window(0, 1))
     ncu.listed_names(program, "--list-sets")
     profile = ncu.command_line(program, Path("log"), None, {"metrics": [], "cache_control": "all"}, Region())
     calls = [*(tmp_path / "calls").read_text().splitlines(), " ".join(profile)]

@@ -17,9 +17,8 @@ from kernelsweep.backends.nvidia.ncu.output_parser import read_ncu
 from kernelsweep.backends.nvidia.ncu.roofline import roofline
 from kernelsweep.backends.nvidia.sanitizer import read_sanitizer_log
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.model.builds_and_runs import Region, Window
 from kernelsweep.results.record_metrics import reduce_profile
-from kernelsweep.stats.launch_sampling import Window
 from projects import DATA
 
 

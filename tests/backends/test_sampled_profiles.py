@@ -14,9 +14,10 @@ from kernelsweep.backends.nvidia.ncu.profiler import Profiler
 from kernelsweep.backends.nvidia.ncu.source_page import KernelCode
 from kernelsweep.host.failure_reasons import Outcome
 from kernelsweep.host.process import Finished
+from kernelsweep.model.builds_and_runs import Window
 from kernelsweep.results.record_metrics import reduce_profile
 from kernelsweep.results.row_warnings import sample_warning
-from kernelsweep.stats.launch_sampling import TracedLaunches, Window
+from kernelsweep.stats.launch_sampling import TracedLaunches
 from projects import DATA
 
 RECORDED = read_ncu((DATA / "ncu_roofline.csv").read_text())

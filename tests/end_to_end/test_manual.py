@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from textwrap import indent
 from typing import get_args
 
 import pytest
@@ -88,7 +89,11 @@ def test_the_config_pages_examples_make_a_study(project):
 
 
 def test_the_switch_example_plans_a_comparison(project):
-    off, on = project.plan(*examples("docs/printed-times.md", "yaml"))
+    switch, rows = examples("docs/printed-times.md", "yaml")
+    assert project.plan(
+        "kernels: {k: {run: ./k}}\nexperiments: {e: {matrix: {kernel: k}}}\ndefaults:\n" + indent(rows, "  ")
+    )
+    off, on = project.plan(switch)
     assert (on.baselines[0].baseline, on.runs["timing"].env) == (off, {"FUSE": "1"})
 
 

@@ -120,7 +120,7 @@ def test_editing_a_figure_measures_nothing(compiled):
 
 def test_switching_branch_and_back_measures_nothing(compiled):
     git(compiled.root, "init", "-b", "main")
-    git(compiled.root, "add", "include", "a.c", "b.c")
+    git(compiled.root, "add", "include", "a.c", "a.h", "b.c", "b.h")
     git(compiled.root, "commit", "-m", "first")
     git(compiled.root, "checkout", "-b", "tuned")
     compiled.write("include/a_time.h", "#define TIME 50")

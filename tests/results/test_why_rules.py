@@ -8,8 +8,8 @@ from kernelsweep.backends.nvidia.ncu import cause_counters as c
 from kernelsweep.results.why.arms import Arm
 from kernelsweep.results.why.explanation import explain
 
-BUSY = {"trace_time_ns", "trace_kernel_ns", "trace_sum_ns"}
-CLOCKS = {"time_ns", "ncu_time_ns", *BUSY}
+BUSY = ("trace_time_ns", "trace_kernel_ns", "trace_sum_ns")
+CLOCKS = ("time_ns", "ncu_time_ns", *BUSY)
 
 
 def row(time_us, changes=()):

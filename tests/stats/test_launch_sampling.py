@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample, TracedLaunches, Window
+from kernelsweep.model.builds_and_runs import Window
+from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample, TracedLaunches
 
 
 def sampled(launches, warm_up=0, windows=6):

@@ -128,6 +128,13 @@ class Region(NamedTuple):
         return not (self.is_a_range or self.kernel)
 
 
+class Window(NamedTuple):
+    """The range of the region's launches that ncu is told to profile."""
+
+    skip: int = 0
+    limit: int | None = None
+
+
 class Cache(NamedTuple):
     """The identity of a {cache} folder. Runs share one if the key and these tools' versions are the same."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelsweep.model.activity_columns import Array
+from kernelsweep.model.builds_and_runs import Window
 from kernelsweep.readers.kernel_names import function_name
 
 _ALIKE = 1.25
@@ -31,13 +32,6 @@ class TracedLaunches(NamedTuple):
     threads: Array
     duration_ns: Array
     call: Array
-
-
-class Window(NamedTuple):
-    """The range of the region's launches that ncu is told to profile."""
-
-    skip: int = 0
-    limit: int | None = None
 
 
 class LaunchSample:

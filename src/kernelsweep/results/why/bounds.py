@@ -49,7 +49,7 @@ def describe_bound(arm: Arm, elapsed_ns: float | None) -> str:
     busy, copying = arm.total("trace_time_ns"), arm.total("trace_copy_ns")
     if elapsed_ns and 0 < busy < elapsed_ns / 2:
         return f"{arm.name} is bound by the host: the GPU is busy for {time(busy)} of its {time(elapsed_ns)}."
-    if copying > max(busy / 2, arm.total("trace_kernel_ns")):
+    if busy and copying > max(busy / 2, arm.total("trace_kernel_ns")):
         return f"{arm.name} is bound by copies, which take {copying / busy:.0%} of its GPU time."
     unit, share = busiest_unit(arm)
     if share >= SATURATED_PCT:

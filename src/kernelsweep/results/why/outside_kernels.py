@@ -31,7 +31,7 @@ def transfer_causes(slow: Arm, fast: Arm) -> Iterator[Cause]:
     if not (slow.has("trace_time_ns") and fast.has("trace_time_ns")):
         return
     # What overlaps a kernel costs nothing.
-    exposed = [arm.total("trace_time_ns") - arm.total("trace_kernel_ns") for arm in (slow, fast)]
+    exposed = [max(0, arm.total("trace_time_ns") - arm.total("trace_kernel_ns")) for arm in (slow, fast)]
     if (cost := exposed[0] - exposed[1]) <= 0:
         return
     copying, setting = ([arm.total(f"trace_{kind}_ns") for arm in (slow, fast)] for kind in ("copy", "memset"))

@@ -7,14 +7,13 @@ from itertools import accumulate, pairwise
 
 from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.model.builds_and_runs import Region
+from kernelsweep.model.builds_and_runs import Region, Window
 from kernelsweep.stats.launch_grouping import (
     across_processes,
     after_warm_up,
     one_launch_of_each,
     require_declared_processes,
 )
-from kernelsweep.stats.launch_sampling import Window
 
 
 def profiled_calls(

@@ -20,8 +20,7 @@ from kernelsweep.backends.nvidia.ncu.error_messages import error_lines
 from kernelsweep.errors import ConfigError, KeyPath, UnusableOutput
 from kernelsweep.host.process import output_of, printed_version, run_process
 from kernelsweep.model import path_placeholders
-from kernelsweep.model.builds_and_runs import Region
-from kernelsweep.stats.launch_sampling import Window
+from kernelsweep.model.builds_and_runs import Region, Window
 
 _AS_CSV = ("--csv", "--print-units", "base")
 _RANGE_SCOPE = "--nvtx-push-pop-scope"

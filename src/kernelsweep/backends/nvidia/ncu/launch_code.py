@@ -13,7 +13,7 @@ from kernelsweep.backends.nvidia.ncu.launches import Launch
 from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.grouping import grouped
-from kernelsweep.stats.launch_sampling import Window
+from kernelsweep.model.builds_and_runs import Window
 
 _LAUNCHES_IN_AN_IMPORT, _MAX_IMPORTS_AT_ONCE = 12, 8
 

@@ -21,10 +21,9 @@ from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.errors import UNSEEN_WORK_REMEDY, UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault, Outcome, shorten
 from kernelsweep.host.process import Finished
-from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.model.builds_and_runs import Run, Window
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.kernel_names import function_name
-from kernelsweep.stats.launch_sampling import Window
 
 _EXIT_CODE = "returned an error code"
 

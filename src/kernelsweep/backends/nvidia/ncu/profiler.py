@@ -18,10 +18,10 @@ from kernelsweep.backends.nvidia.ncu.ncu_process import NcuProcess
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.host.failure_reasons import MachineFault, Outcome
 from kernelsweep.host.process import Finished
-from kernelsweep.model.builds_and_runs import Run
+from kernelsweep.model.builds_and_runs import Run, Window
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.stats.launch_grouping import require_more_than_warm_up
-from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample, Window
+from kernelsweep.stats.launch_sampling import WINDOW_LAUNCHES, LaunchSample
 from kernelsweep.store import layout
 
 # Runs cells again under another instrument.
