@@ -26,7 +26,8 @@ def row(time_us, changes=()):
 
 def explained(slow, fast=None, verdict="faster", **comparison):
     fast = fast or row(100)
-    comparison |= {"time_ns": fast["time_ns"], "baseline_time_ns": slow["time_ns"], "verdict": verdict, "blocks": 40}
+    comparison = {"blocks": 40, "alpha": 0.01, **comparison}
+    comparison |= {"time_ns": fast["time_ns"], "baseline_time_ns": slow["time_ns"], "verdict": verdict}
     return explain(Arm("new", fast), Arm("old", slow), comparison)
 
 
@@ -100,6 +101,15 @@ def test_the_slower_arm_may_be_the_new_one_and_its_stall_has_a_line():
         "against 96 MB), by a sample of the launches; new mostly waits for global or local memory, at gemm.cu:14. "
         "old is bound by DRAM bandwidth, at 90% of peak."
     )
+
+
+def test_a_difference_with_too_few_blocks_for_any_verdict_is_still_explained():
+    found = explained(row(300, {c.DRAM_BYTES: 96e6}), verdict="unclear", blocks=8)
+    assert found.claim == (
+        "new measures 3.00x faster than old (100 us against 300 us), without a verdict, "
+        "which needs a `compare.max_blocks` of 10."
+    )
+    assert found.cause == "memory traffic"
 
 
 def test_latency_that_gpu_time_hides_is_host_overhead():

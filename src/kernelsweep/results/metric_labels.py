@@ -103,7 +103,7 @@ _STALLS = {
     **{"long_scoreboard": "global or local memory", "short_scoreboard": "shared memory or special functions"},
     **{
         "lg_throttle": "a full queue of global or local accesses",
-        "mio_throttle": "a full queue of shared memory accesses",
+        "mio_throttle": "a full queue of shared memory or special instructions",
     },
     **{"tex_throttle": "a full queue of texture accesses", "math_pipe_throttle": "a busy math pipe"},
     **{"no_instructions": "instruction fetch", "imc_miss": "the constant cache", "barrier": "a barrier"},

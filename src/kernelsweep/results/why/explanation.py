@@ -15,6 +15,7 @@ from kernelsweep.results.why.outside_kernels import (
     overlap_causes,
     transfer_causes,
 )
+from kernelsweep.stats.verdict_and_stopping_rule import fewest_blocks
 
 # The share of a difference in time that a cause must be able to account for.
 _ENOUGH = 1 / 3
@@ -69,7 +70,11 @@ def explain(own: Arm, other: Arm, comparison: Mapping[str, Any] | None = None) -
         (comparison["time_ns"], comparison["baseline_time_ns"]) if comparison else (own.row[column], other.row[column])
     )
     speedup, verdict = comparison.get("speedup") or theirs / mine, comparison.get("verdict")
+    needed = fewest_blocks(comparison["alpha"]) if verdict == "unclear" else 0
+    # With so few blocks, even a large difference is unclear.
+    verdict = None if (is_cut_short := verdict == "unclear" and comparison["blocks"] < needed) else verdict
     claim = _claim(own, other, speedup, verdict, f"{time(mine)} against {time(theirs)}{_TIMES[column]}")
+    claim = f"{claim.removesuffix('.')}, which needs a `compare.max_blocks` of {needed}." if is_cut_short else claim
     own, other = _with_short_names(own, other)
     counts_the_host = column == "time_ns" and own.row.get("timer") not in _GPU_TIMERS
     is_different = verdict in ("faster", "slower") or (not verdict and max(speedup, 1 / speedup) >= _SMALLEST_UNTESTED)
@@ -184,6 +189,9 @@ def _has_equal_code(own: Arm, other: Arm) -> bool:
 
 def _reason(cause: Cause, slow: Arm, fast: Arm) -> str:
     sentence = cause.evidence
+    # The trace is a run of its own, and copies from pageable memory vary much between runs.
+    if cause.name in ("copies", "memsets") and slow.total("trace_time_ns") > 1.1 * slow.total("time_ns") > 0:
+        return f"In the trace, which is a slower run, {sentence}."
     if cause.name in ("launches", "copies", "memsets", "host overhead", "overlap"):
         return f"{sentence}."
     if slow.row.get("ncu_sampled") or fast.row.get("ncu_sampled"):

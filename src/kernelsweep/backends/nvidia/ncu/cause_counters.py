@@ -45,13 +45,5 @@ STALL_SAMPLES = "smsp__pcsamp_warps_issue_stalled_"
 SAMPLE_COUNT = "smsp__pcsamp_sample_count"
 REQUESTED = (*COLUMNS, "group:smsp__pcsamp_warp_stall_reasons", SAMPLE_COUNT)
 
-# ncu's stall reasons, each with its heading on the source page.
-STALL_HEADINGS = {
-    **{"long_scoreboard": "long_sb", "short_scoreboard": "short_sb", "lg_throttle": "lg", "mio_throttle": "mio"},
-    **{"tex_throttle": "tex", "math_pipe_throttle": "math", "no_instructions": "no_inst", "imc_miss": "imc"},
-    **{"dispatch_stall": "dispatch", "sleeping": "sleep"},
-    **{name: name for name in ("barrier", "branch_resolving", "drain", "membar", "misc", "wait", "gmma")},
-    **{name: name for name in ("warpgroup_arrive", "selected", "not_selected")},
-}
 # A warp in these states is ready to run.
 NOT_STALLED = ("selected", "not_selected")

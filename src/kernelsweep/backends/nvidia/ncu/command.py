@@ -124,13 +124,20 @@ def import_report(ncu: str, report: Path, page: str) -> str:
 
 
 def source_page(ncu: str, report: Path, view: str, window: Window) -> list[str]:
-    """The lines of the source page for some launches of a report. Several threads may call this at once.
+    """The source page's lines. The view `sass` has the machine code, and `cuda,sass` has it beside its source lines."""
+    options = ["--page", "source", "--print-source", view, "--metrics", cause_counters.SAMPLE_COUNT]
+    return _import_launches(ncu, report, window, options)
 
-    The view `sass` has the machine code with its stall samples, and `cuda,sass` has it beside its source lines.
-    """
-    stalls = ",".join(cause_counters.STALL_SAMPLES + name for name in cause_counters.STALL_HEADINGS)
-    words = [*_start(ncu), *_AS_CSV, "--import", str(report), "--page", "source", "--print-source", view]
-    words += ["--metrics", stalls if view == "sass" else cause_counters.SAMPLE_COUNT]
+
+def stall_page(ncu: str, report: Path, window: Window) -> list[str]:
+    """The raw page's lines, with each instruction's stall samples. The source page has only their sum."""
+    options = ["--page", "raw", "--print-metric-instances", "details"]
+    return _import_launches(ncu, report, window, [*options, "--metrics", f"regex:^{cause_counters.STALL_SAMPLES}"])
+
+
+def _import_launches(ncu: str, report: Path, window: Window, options: list[str]) -> list[str]:
+    """The lines of one page for some launches of a report. Several threads may call this at once."""
+    words = [*_start(ncu), *_AS_CSV, "--import", str(report), *options]
     words += ["--launch-skip", str(window.skip), "--launch-count", str(window.limit)]
     env = {**os.environ, "LC_ALL": "C"}
     try:

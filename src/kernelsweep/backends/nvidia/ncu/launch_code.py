@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernelsweep.backends.nvidia.ncu.command import source_page
+from kernelsweep.backends.nvidia.ncu.command import source_page, stall_page
 from kernelsweep.backends.nvidia.ncu.launches import Launch
-from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places
+from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places, read_stalls
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.grouping import grouped
 from kernelsweep.model.builds_and_runs import Window
@@ -25,13 +25,16 @@ def add_code(ncu: str, report: Path, launches: Sequence[Launch]) -> str | None:
     problem = None
     with ThreadPoolExecutor(min(_MAX_IMPORTS_AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
         imports = {
-            window: [pool.submit(source_page, ncu, report, view, window) for view in ("sass", "cuda,sass")]
+            window: [
+                *(pool.submit(source_page, ncu, report, view, window) for view in ("sass", "cuda,sass")),
+                pool.submit(stall_page, ncu, report, window),
+            ]
             for window in _windows(sorted(standing_for))
         }
-        for window, (sass, correlated) in imports.items():
+        for window, (sass, correlated, stalls) in imports.items():
             names = [launch.kernel for launch in launches[window.skip :][: window.limit]]
             try:
-                found = read_code(sass.result(), names, read_places(correlated.result()))
+                found = read_code(sass.result(), names, read_stalls(stalls.result()), read_places(correlated.result()))
             except UnusableOutput as error:
                 problem = str(error)
                 continue

@@ -1,11 +1,13 @@
-"""Reads ncu's source page: each launch's machine code, and the stall samples of its source lines."""
+"""Reads a report's pages for each launch's machine code, and the stall samples of its source lines."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, groupby
 from typing import NamedTuple
 
-from kernelsweep.backends.nvidia.ncu.cause_counters import STALL_HEADINGS
+from kernelsweep.backends.nvidia.ncu.cause_counters import STALL_SAMPLES
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.kernel_names import function_name
 
@@ -13,7 +15,7 @@ from kernelsweep.readers.kernel_names import function_name
 _SOURCE_LINE = re.compile(r'"([0-9]+)","(.*?)","-","-"(,"[^"]*")*')
 _ADDRESS = re.compile(r"0x[0-9a-f]{9,}")
 _TOOLKIT_HEADER = re.compile(r"/(cuda[^/]*|nvidia|targets)/(.*/)?include/|^/usr/include/")
-_STALL_OF_HEADING = {f"stall_{heading}": name for name, heading in STALL_HEADINGS.items()}
+_SAMPLES_AT = re.compile(r"(0x[0-9a-f]+): ([1-9][0-9,]*)")
 
 
 class Place(NamedTuple):
@@ -35,6 +37,17 @@ class KernelCode(NamedTuple):
 
 
 Places = Mapping[tuple[str, str], Place]
+# By the instruction's address, and then by stall reason.
+Stalls = Mapping[str, Counter[str]]
+# Each with its address.
+Instructions = tuple[tuple[str, str], ...]
+
+
+class Function(NamedTuple):
+    """A kernel or a device function on the page."""
+
+    name: str
+    instructions: Instructions
 
 
 def read_places(page: Iterable[str]) -> Places:
@@ -56,51 +69,81 @@ def read_places(page: Iterable[str]) -> Places:
     return places
 
 
-def read_code(page: Iterable[str], kernels: Sequence[str], places: Places) -> list[KernelCode]:
-    """The code of each launch, from the view `sass`. `kernels` has the launches' names, in order."""
-    launches: list[KernelCode] = []
-    listings: dict[tuple[tuple[str, str], ...], str] = {}
-    for function, headings, rows in _functions(page):
-        instructions = tuple((row[0], row[1]) for row in rows)
-        if instructions not in listings:
-            listings[instructions] = _listing(instructions)
-        code = KernelCode(listings[instructions], *_samples(function, headings, rows, places))
-        if len(launches) < len(kernels) and function == function_name(kernels[len(launches)]):
-            launches.append(code)
-        elif launches:
-            # A device function that the kernel calls.
-            caller = launches.pop()
-            lines = {place: caller.lines.get(place, Counter()) + own for place, own in code.lines.items()}
-            launches.append(
-                KernelCode(f"{caller.listing}\n{code.listing}", caller.samples + code.samples, caller.lines | lines)
-            )
-    listed = next((number for number, code in enumerate(launches) if not code.listing), len(launches))
-    if listed < len(kernels):
-        raise UnusableOutput(f"ncu lists no machine code for {function_name(kernels[listed])}")
+def read_stalls(page: Iterable[str]) -> list[Stalls]:
+    """The stall samples of each launch, from the raw page with its metrics' instances."""
+    # Not a CSV reader, since one field of a large kernel is past its limit.
+    rows = [text.rstrip()[1:-1].split('","') for text in page if text.startswith('"')]
+    reasons = [name.removeprefix(STALL_SAMPLES) for name in (rows[0] if rows else ()) if name.startswith(STALL_SAMPLES)]
+    launches: list[Stalls] = []
+    for row in (row for row in rows if row[0].isdecimal()):
+        stalls = defaultdict[str, Counter[str]](Counter)
+        for reason, field in zip(reversed(reasons), reversed(row), strict=False):
+            # A full profile also has the part of each count in which no warp issued.
+            for address, count in () if reason.endswith("_not_issued") else _SAMPLES_AT.findall(field):
+                stalls[address][reason] = int(count.replace(",", ""))
+        launches.append(dict(stalls))
     return launches
 
 
-def _functions(page: Iterable[str]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Each function on the page, with its table's headings and rows."""
-    function, headings, rows = None, list[str](), list[list[str]]()
+def read_code(
+    page: Iterable[str], kernels: Sequence[str], stalls: Sequence[Stalls], places: Places
+) -> list[KernelCode]:
+    """The code of each launch, from the view `sass`. `kernels` has the launches' names, in order."""
+    names, listing, found = [*map(function_name, kernels)], cache(_listing), list[KernelCode]()
+    for number, functions in enumerate(_functions_of_launches(page, names)):
+        own, lines = stalls[number] if len(stalls) == len(names) else {}, defaultdict[Place, Counter[str]](Counter)
+        for name, instructions in functions:
+            for address, _ in instructions:
+                if address in own and (place := places.get((name, address))):
+                    lines[place].update(own[address])
+        text = "\n".join(listing(instructions) for _, instructions in functions)
+        found.append(KernelCode(text, sum(counts.total() for counts in own.values()), dict(lines)))
+    return found
+
+
+def _functions_of_launches(page: Iterable[str], kernels: Sequence[str]) -> Iterator[list[Function]]:
+    """Each launch's kernel, followed by the device functions that it calls."""
+    listed: list[list[Function]] = []
+    for function in _functions(page):
+        if function.name in kernels:
+            listed.append([])
+        if listed:
+            listed[-1].append(function)
+    on_the_page = groupby(listed, lambda functions: functions[0].name)
+    for kernel, launches in groupby(kernels):
+        name, group = next(on_the_page, (None, ()))
+        own, count = [*group], len([*launches])
+        # With some metrics, such as the default ones, ncu prints every launch twice.
+        copies, left_over = divmod(len(own), count)
+        if name != kernel or left_over or not all(functions[0].instructions for functions in own):
+            raise UnusableOutput(f"ncu lists no machine code for {kernel}")
+        for first in range(0, len(own), copies):
+            yield [*dict.fromkeys(chain.from_iterable(own[first : first + copies]))]
+
+
+def _functions(page: Iterable[str]) -> Iterator[Function]:
+    """Each function on the page, with its instructions."""
+    function, columns, instructions = None, 0, list[tuple[str, str]]()
     for text in map(str.rstrip, page):
         if text.startswith('"0x'):
-            rows.append(text[1:-1].split('","'))
+            if len(row := text[1:-1].split('","')) != columns:
+                raise UnusableOutput("ncu's source page is cut off")
+            instructions.append((row[0], row[1]))
         elif text.startswith('"Address",'):
-            headings = text[1:-1].split('","')
+            columns = text.count('","') + 1
         elif text.startswith(('"Kernel Name",', '"Function Name",')):
             if function is not None:
-                yield function, headings, rows
-            function, rows = function_name(_value_of(text)), []
+                yield Function(function, tuple(instructions))
+            function, instructions = function_name(_value_of(text)), []
     if function is not None:
-        yield function, headings, rows
+        yield Function(function, tuple(instructions))
 
 
 def _value_of(text: str) -> str:
     return text.partition(",")[2].removesuffix(",")[1:-1]
 
 
-def _listing(instructions: Sequence[tuple[str, str]]) -> str:
+def _listing(instructions: Instructions) -> str:
     if not instructions:
         return ""
     first, last = int(instructions[0][0], 16), int(instructions[-1][0], 16)
@@ -113,18 +156,3 @@ def _listing(instructions: Sequence[tuple[str, str]]) -> str:
     while kept and kept[-1][1] in ("NOP", f"BRA {kept[-1][0]}"):
         kept.pop()
     return _ADDRESS.sub(relative, "\n".join(text for _, text in kept))
-
-
-def _samples(
-    function: str, headings: Sequence[str], rows: Sequence[Sequence[str]], places: Places
-) -> tuple[int, dict[Place, Counter[str]]]:
-    columns = [(at, _STALL_OF_HEADING[name]) for at, name in enumerate(headings) if name in _STALL_OF_HEADING]
-    total, lines = 0, defaultdict[Place, Counter[str]](Counter)
-    for row in rows:
-        if len(row) != len(headings):
-            raise UnusableOutput("ncu's source page is cut off")
-        if stalls := {stall: int(row[at]) for at, stall in columns if row[at] != "0" and row[at].isdecimal()}:
-            total += sum(stalls.values())
-            if place := places.get((function, row[0])):
-                lines[place].update(stalls)
-    return total, dict(lines)
