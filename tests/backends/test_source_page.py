@@ -1,23 +1,26 @@
 """Machine code and source lines from recorded pages of three launches: `sum_eight`, and `twice` two times."""
 
 from collections import Counter
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
 from kernelsweep.backends.nvidia.ncu.call_code import code_evidence
-from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places, read_stalls
+from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places, read_samples
 from kernelsweep.errors import UnusableOutput
 from projects import DATA
 
 KERNELS = ["void sum_eight<__half>(const T1 *, float *, int)", *["twice(const float *, float *, int)"] * 2]
 SASS, SOURCE, STALLS = ((DATA / f"ncu_{page}.csv").read_text().splitlines() for page in ("sass", "source", "stalls"))
+_STARTS = [at for at, line in enumerate(SASS) if line.startswith('"Kernel Name"')]
+TABLES = [SASS[start:end] for start, end in pairwise([*_STARTS, len(SASS)])]
 # From the metric smsp__pcsamp_sample_count of each launch.
 SAMPLES = [1295, 4914, 4912]
 
 
 def code_of(sass=SASS, source=SOURCE, stalls=STALLS, kernels=KERNELS):
-    return read_code(sass, kernels, read_stalls(stalls), read_places(source))
+    return read_code(sass, kernels, read_samples(stalls), read_places(source))
 
 
 def test_each_sample_is_on_one_line_of_its_own_launch():
@@ -34,10 +37,17 @@ def test_a_launch_that_ncu_prints_twice_is_listed_once():
     assert "0x7f" not in "".join(second)
 
 
-def test_a_page_with_each_launch_once_gives_the_same():
-    starts = [at for at, line in enumerate(SASS) if line.startswith('"Kernel Name"')]
-    once = [line for start, end in zip(starts[::2], starts[1::2], strict=True) for line in SASS[start:end]]
-    assert code_of(once) == code_of()
+@pytest.mark.parametrize("kept", [(0, 2, 4), (0, 1, 2, 4, 5)])
+def test_it_does_not_matter_which_launches_are_printed_twice(kept):
+    assert code_of([line for number in kept for line in TABLES[number]]) == code_of()
+
+
+def test_two_kernels_of_one_name_are_told_apart_by_their_addresses():
+    sass = [line.replace("sum_eight", "twice") for line in SASS]
+    found = code_of(sass, kernels=[KERNELS[1]] * 3)
+    assert [code.listing for code in found] == [code.listing for code in code_of()]
+    with pytest.raises(UnusableOutput, match="several kernels named twice"):
+        code_of(sass, stalls=[], kernels=[KERNELS[1]] * 3)
 
 
 def test_the_record_has_the_hottest_line_first_with_its_stall():
@@ -58,7 +68,6 @@ def test_without_lines_or_samples_the_machine_code_remains(missing):
     [
         {"sass": []},
         {"sass": [*SASS[:-1], SASS[-1][:24]]},
-        {"kernels": [*KERNELS, KERNELS[1]]},
         {"kernels": KERNELS[::-1]},
     ],
 )

@@ -105,6 +105,11 @@ def test_an_incomplete_trace_gives_no_time():
     "demangled",
     [
         *("gemm", "void ns::gemm<float, (int)4>(float*)", "(anonymous namespace)::gemm(A<B<int> >)"),
+        *(
+            "void gemm<4, unnamed>::Add<float>, std::array<char *, 2>>(T2)",
+            "void gemm<unnamed>::Add, std::pair<A, B>>()",
+        ),
+        *("unnamed>::gemm(int)", "void ns::<unnamed>::gemm<<unnamed>::Add>(int)"),
         *("_Z4gemm6float4", "_ZN2ns4gemmIfLi4EEEvPT_", "_ZL4gemmv"),
     ],
 )

@@ -56,6 +56,11 @@ class TestOneSweep:
         assert (row["status"], row["ncu_time_ns"]) == ("failed", None)
         assert "conditional nodes. Set timing.timer: latency" in row["reason"]
 
+    def test_a_report_without_machine_code_keeps_its_counters_and_says_so(self, swept):
+        row = swept.row(kernel="axpy")
+        assert (row["status"], row["machine_code"]) == ("ok", None)
+        assert "since ncu lists no machine code for axpy" in row["ncu_missing"]
+
     def test_the_default_metrics_give_traffic_occupancy_and_a_roofline(self, swept):
         row = swept.row(kernel="axpy")
         assert swept.row(kernel="pinned")["ncu_time_ns"] == row["ncu_time_ns"]

@@ -96,9 +96,9 @@ class WhyText:
         yield from (f"Warning: {warning}" for warning in filter(None, [study.column(study.own("warning"))[row]]))
         if has_evidence:
             yield from (f"Also: {sentence}" for sentence in explanation.further)
+            for name, at in arms:
+                yield from self._source_lines(name, at) if self._explainer.has_code(at) else ()
             if code := self._explainer.machine_code(row, other):
-                for name, at in arms:
-                    yield from self._source_lines(name, at)
                 yield from self._machine_code(code, [name for name, _ in arms])
             elif all(study.column("gpu")[at] != "cpu" for _, at in arms):
                 yield from self._machine_code_of_builds(arms)
@@ -130,13 +130,16 @@ class WhyText:
             yield f"... --listing prints the other {rest:,} lines."
 
     def _machine_code_of_builds(self, arms: Sequence[tuple[str, int]]) -> Iterator[str]:
-        listings = []
-        for name, row in arms:
+        built = {}
+        # An arm whose profile has its code is not the one to blame.
+        for name, row in sorted(arms, key=lambda arm: self._explainer.has_code(arm[1])):
             try:
-                listings.append(self._built_code(self._study.column(self._study.own("cell"))[row]))
+                built[row] = self._built_code(self._study.column(self._study.own("cell"))[row])
             except UnusableOutput as problem:
                 yield f"The machine code of {name} is unknown: {problem}. The default profile records it."
+                yield from filter(None, [self._study.column(self._study.own("ncu_missing"))[row]])
                 return
+        listings = [built[row] for _, row in arms]
         yield from self._machine_code(CodeDifference(*(own.kernels for own in listings)), [name for name, _ in arms])
         if not all(own.have_run for own in listings):
             yield "Nothing shows which kernels ran, so this covers all that the builds compiled."

@@ -5,7 +5,8 @@ import re
 import zlib
 from functools import cache
 
-_UNNAMED = re.compile(r"\(anonymous namespace\)::|<unnamed>::|unnamed>::")
+# Where ncu shortens a name, it drops the opening bracket of `<unnamed>`.
+_UNNAMED = re.compile(r"\(anonymous namespace\)::|(?<!\w)<unnamed>::|\bunnamed>::")
 _CAST = re.compile(r"\([\w: ]+\)(?=-?[0-9])")
 _LITERALS = {"true": "1", "false": "0"}
 
@@ -45,7 +46,7 @@ def function_name(demangled: str) -> str:
     if demangled.startswith("_Z") and (name := _name_in_mangled(demangled)):
         return name
     outside_brackets, depth = [], 0
-    for character in demangled:
+    for character in _UNNAMED.sub("", demangled):
         if character in "<([{":
             depth += 1
         elif character in ">)]}":

@@ -98,6 +98,10 @@ class Explainer:
         own, theirs = (self._code.get(self._profiled_cell(each)) for each in (row, other))
         return self._difference(own, theirs) if own and theirs else None
 
+    def has_code(self, row: int) -> bool:
+        """Whether the row's profile lists its machine code."""
+        return bool(self._code.get(self._profiled_cell(row)))
+
     def _profiled_cell(self, row: int) -> int | None:
         """The row's cell, unless its profile covers further cases."""
         study = self._study

@@ -58,7 +58,7 @@ def call_metrics(evidence: Row) -> Row:
     return {
         **{name: call[name] for name in (*shown, "ncu_launches", "ncu_processes") if name not in is_text},
         **roofline_columns,
-        "ncu_missing": _why_missing(call, roofline_columns),
+        "ncu_missing": _why_missing(call, roofline_columns, evidence.get("no_code")),
         "ncu_time_ns": call[DURATION],
         **main_kernel_metrics(of_all_calls),
         **stall_metrics(of_all_calls, evidence.get("source_lines", [])),
@@ -90,13 +90,14 @@ def launch_rows(evidence: Row) -> list[Row]:
     return rows
 
 
-def _why_missing(call: Metrics, roofline_columns: Metrics) -> str | None:
+def _why_missing(call: Metrics, roofline_columns: Metrics, no_code: str | None) -> str | None:
     """Why columns that the profile was taken for have no value."""
     reasons = [*why_unknown(call, roofline_columns)]
     lacking = [name for name in cause_counters.COLUMNS if call.get(name) is None]
     # A profile that lacks most of them did not ask for them.
     if 0 < len(lacking) < len(cause_counters.COLUMNS) / 2:
         reasons.append(f"The profile has no value for {', '.join(lacking)}")
+    reasons += [f"The profile has no machine code or source lines, since {no_code}"] * bool(no_code)
     return " ".join(f"{reason}." for reason in reasons) or None
 
 

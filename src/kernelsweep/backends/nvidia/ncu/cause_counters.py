@@ -34,6 +34,7 @@ SHARED_WAVEFRONTS, IDEAL_WAVEFRONTS = "memory_l1_wavefronts_shared", "memory_l1_
 
 # ncu gives these unasked.
 THEORETICAL_OCCUPANCY, SM_COUNT = "sm__maximum_warps_per_active_cycle_pct", "launch__sm_count"
+ENTRY_ADDRESSES = "launch__function_pcs"
 
 COLUMNS = (
     *(DRAM_BUSY, L2_BUSY, L1_BUSY, SM_BUSY, ISSUE_BUSY, TENSOR_BUSY, FP64_BUSY, FMA_BUSY, ALU_BUSY, XU_BUSY),

@@ -132,7 +132,8 @@ def source_page(ncu: str, report: Path, view: str, window: Window) -> list[str]:
 def stall_page(ncu: str, report: Path, window: Window) -> list[str]:
     """The raw page's lines, with each instruction's stall samples. The source page has only their sum."""
     options = ["--page", "raw", "--print-metric-instances", "details"]
-    return _import_launches(ncu, report, window, [*options, "--metrics", f"regex:^{cause_counters.STALL_SAMPLES}"])
+    options += ["--metrics", f"regex:^({cause_counters.STALL_SAMPLES}|{cause_counters.ENTRY_ADDRESSES})"]
+    return _import_launches(ncu, report, window, options)
 
 
 def _import_launches(ncu: str, report: Path, window: Window, options: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelsweep.backends.nvidia.ncu.command import source_page, stall_page
 from kernelsweep.backends.nvidia.ncu.launches import Launch
-from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places, read_stalls
+from kernelsweep.backends.nvidia.ncu.source_page import read_code, read_places, read_samples
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.grouping import grouped
 from kernelsweep.model.builds_and_runs import Window
@@ -34,7 +34,7 @@ def add_code(ncu: str, report: Path, launches: Sequence[Launch]) -> str | None:
         for window, (sass, correlated, stalls) in imports.items():
             names = [launch.kernel for launch in launches[window.skip :][: window.limit]]
             try:
-                found = read_code(sass.result(), names, read_stalls(stalls.result()), read_places(correlated.result()))
+                found = read_code(sass.result(), names, read_samples(stalls.result()), read_places(correlated.result()))
             except UnusableOutput as error:
                 problem = str(error)
                 continue

@@ -4,10 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, groupby
 from typing import NamedTuple
 
-from kernelsweep.backends.nvidia.ncu.cause_counters import STALL_SAMPLES
+from kernelsweep.backends.nvidia.ncu.cause_counters import ENTRY_ADDRESSES, STALL_SAMPLES
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.kernel_names import function_name
 
@@ -37,10 +36,15 @@ class KernelCode(NamedTuple):
 
 
 Places = Mapping[tuple[str, str], Place]
-# By the instruction's address, and then by stall reason.
-Stalls = Mapping[str, Counter[str]]
 # Each with its address.
 Instructions = tuple[tuple[str, str], ...]
+
+
+class Sampled(NamedTuple):
+    """Where one launch's functions start, and its stall samples by address and reason."""
+
+    entries: set[int]
+    stalls: Mapping[str, Counter[str]]
 
 
 class Function(NamedTuple):
@@ -69,56 +73,59 @@ def read_places(page: Iterable[str]) -> Places:
     return places
 
 
-def read_stalls(page: Iterable[str]) -> list[Stalls]:
+def read_samples(page: Iterable[str]) -> list[Sampled]:
     """The stall samples of each launch, from the raw page with its metrics' instances."""
     # Not a CSV reader, since one field of a large kernel is past its limit.
     rows = [text.rstrip()[1:-1].split('","') for text in page if text.startswith('"')]
-    reasons = [name.removeprefix(STALL_SAMPLES) for name in (rows[0] if rows else ()) if name.startswith(STALL_SAMPLES)]
-    launches: list[Stalls] = []
+    launches = []
     for row in (row for row in rows if row[0].isdecimal()):
-        stalls = defaultdict[str, Counter[str]](Counter)
-        for reason, field in zip(reversed(reasons), reversed(row), strict=False):
-            # A full profile also has the part of each count in which no warp issued.
-            for address, count in () if reason.endswith("_not_issued") else _SAMPLES_AT.findall(field):
-                stalls[address][reason] = int(count.replace(",", ""))
-        launches.append(dict(stalls))
+        # From the end, since the name of a range may hold any quotes.
+        fields, stalls = dict(zip(rows[0][::-1], row[::-1], strict=False)), defaultdict[str, Counter[str]](Counter)
+        # A full profile also has the part of each count in which no warp issued.
+        for name in (name for name in fields if name.startswith(STALL_SAMPLES) and "not_issued" not in name):
+            for address, count in _SAMPLES_AT.findall(fields[name]):
+                stalls[address][name.removeprefix(STALL_SAMPLES)] = int(count.replace(",", ""))
+        entries = re.findall(r": ([0-9]+)", fields.get(ENTRY_ADDRESSES, "").replace(",", ""))
+        launches.append(Sampled({*map(int, entries)}, dict(stalls)))
     return launches
 
 
 def read_code(
-    page: Iterable[str], kernels: Sequence[str], stalls: Sequence[Stalls], places: Places
+    page: Iterable[str], kernels: Sequence[str], sampled: Sequence[Sampled], places: Places
 ) -> list[KernelCode]:
     """The code of each launch, from the view `sass`. `kernels` has the launches' names, in order."""
     names, listing, found = [*map(function_name, kernels)], cache(_listing), list[KernelCode]()
-    for number, functions in enumerate(_functions_of_launches(page, names)):
-        own, lines = stalls[number] if len(stalls) == len(names) else {}, defaultdict[Place, Counter[str]](Counter)
-        for name, instructions in functions:
+    listed = _kernels_with_their_callees(page, names)
+    sampled = sampled if len(sampled) == len(names) else [Sampled(set(), {})] * len(names)
+    for kernel, (entries, stalls) in zip(names, sampled, strict=True):
+        # Not by position, since ncu prints some launches twice.
+        fitting = [
+            functions
+            for functions in listed
+            if functions[0].name == kernel and (not entries or int(functions[0].instructions[0][0], 16) in entries)
+        ]
+        if len(fitting) != 1:
+            raise UnusableOutput(f"ncu lists {'several kernels named' if fitting else 'no machine code for'} {kernel}")
+        lines = defaultdict[Place, Counter[str]](Counter)
+        for name, instructions in fitting[0]:
             for address, _ in instructions:
-                if address in own and (place := places.get((name, address))):
-                    lines[place].update(own[address])
-        text = "\n".join(listing(instructions) for _, instructions in functions)
-        found.append(KernelCode(text, sum(counts.total() for counts in own.values()), dict(lines)))
+                if address in stalls and (place := places.get((name, address))):
+                    lines[place].update(stalls[address])
+        text = "\n".join(listing(instructions) for _, instructions in fitting[0])
+        found.append(KernelCode(text, sum(counts.total() for counts in stalls.values()), dict(lines)))
     return found
 
 
-def _functions_of_launches(page: Iterable[str], kernels: Sequence[str]) -> Iterator[list[Function]]:
-    """Each launch's kernel, followed by the device functions that it calls."""
-    listed: list[list[Function]] = []
-    for function in _functions(page):
+def _kernels_with_their_callees(page: Iterable[str], kernels: Sequence[str]) -> list[list[Function]]:
+    """Each distinct kernel on the page, followed by the device functions that it calls."""
+    listed: dict[Function, list[Function]] = {}
+    functions: list[Function] = []
+    for function in (function for function in _functions(page) if function.instructions):
         if function.name in kernels:
-            listed.append([])
-        if listed:
-            listed[-1].append(function)
-    on_the_page = groupby(listed, lambda functions: functions[0].name)
-    for kernel, launches in groupby(kernels):
-        name, group = next(on_the_page, (None, ()))
-        own, count = [*group], len([*launches])
-        # With some metrics, such as the default ones, ncu prints every launch twice.
-        copies, left_over = divmod(len(own), count)
-        if name != kernel or left_over or not all(functions[0].instructions for functions in own):
-            raise UnusableOutput(f"ncu lists no machine code for {kernel}")
-        for first in range(0, len(own), copies):
-            yield [*dict.fromkeys(chain.from_iterable(own[first : first + copies]))]
+            functions = listed.setdefault(function, [function])
+        elif function not in functions:
+            functions.append(function)
+    return [*listed.values()]
 
 
 def _functions(page: Iterable[str]) -> Iterator[Function]:
