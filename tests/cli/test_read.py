@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 
+import pandas as pd
 import pytest
 
 from kernelsweep.backends.nvidia.ncu.launches import base_unit
@@ -40,6 +41,22 @@ def details(*metrics):
 )
 def test_every_page_gives_a_row_for_each_launch(name, durations):
     assert column((DATA / name).read_text()) == durations
+
+
+@pytest.mark.parametrize("name", ["ncu_spin.csv", "ncu_basic_details.csv"])
+@pytest.mark.parametrize("retyped", [str.upper, str.lower, lambda header: header.replace('",', ' ",')])
+def test_a_retyped_header_gives_the_same_launches(name, retyped):
+    text = (DATA / name).read_text()
+    header = next(line for line in text.splitlines() if "Kernel Name" in line)
+    assert [*read_any(text.replace(header, retyped(header))).rows] == [*read_any(text).rows]
+
+
+def test_a_table_that_pandas_saved_gives_the_same_launches():
+    table = "".join(line for line in RAW.splitlines(True) if line.startswith('"'))
+    saved = pd.read_csv(io.StringIO(table)).to_csv(index=False)
+    assert "\n0.0,9408.0," in saved
+    for name in ("duration_ns", "process", "stream", "ranges"):
+        assert column(saved, name) == column(RAW, name)
 
 
 def test_labels_get_base_units_and_rules_are_advice():

@@ -17,7 +17,7 @@ from kernelsweep.backends.nvidia.ncu.command import import_report
 from kernelsweep.backends.nvidia.ncu.error_messages import output_warnings
 from kernelsweep.backends.nvidia.ncu.launches import Profile
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
-from kernelsweep.backends.nvidia.ncu.output_parser import has_table, is_ncu_output, read_ncu
+from kernelsweep.backends.nvidia.ncu.output_parser import has_table, is_ncu_output, read_ncu, with_ncu_headings
 from kernelsweep.backends.nvidia.toolkit import find_ncu
 from kernelsweep.config.expressions import BadExpression
 from kernelsweep.config.row_conditions import row_filter
@@ -107,7 +107,7 @@ def detect_format(text: str) -> str | None:
     """The name of the text's format. None leaves only a table of times, which has no signature."""
     if is_matrix(text):
         return "matrix"
-    if has_table(text) and _NCU_COLUMNS.search(text):
+    if has_table(respelled := with_ncu_headings(text)) and _NCU_COLUMNS.search(respelled):
         return "ncu"
     if re.search(r'"benchmarks"\s*:', text):
         return "nvbench" if re.search(r'"states"\s*:\s*(\[|\{|null)', text) else "gbench"

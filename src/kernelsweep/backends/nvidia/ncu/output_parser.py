@@ -20,6 +20,16 @@ _REORDERED_HEADER = re.compile(
     r'^(?=.*\bKernel Name"? *(?:[,;\t]|\r*$))(?=.*(?:Metric Name|__))("?)[\w .]+\1 *([,;\t])', re.MULTILINE
 )
 _LAUNCH_COLUMNS = ("ID", "Process ID", "Host Name", "Kernel Name", "Block Size", "Grid Size", "Device")
+_HEADINGS = {
+    name.lower(): name
+    for name in (
+        *(*_LAUNCH_COLUMNS, "Process Name", "Context", "Stream", "CC", "Invocations", "Average", "Section Name"),
+        *("Body Item Label", "Metric Name", "Metric Unit", "Metric Value"),
+        *("Rule Name", "Rule Type", "Rule Description", "Estimated Speedup"),
+    )
+}
+# Both names, since a table of someone's own times may have a kernel name too.
+_RETYPED_HEADER = re.compile(r"^(?=.*process name).*kernel name.*", re.IGNORECASE | re.MULTILINE)
 _RANGE = re.compile(r'<default domain>:(.*?)(?::[^:"]*){6}"')
 _NOT_A_METRIC = re.compile(r"|ID|Context|Stream|Device|CC|.*[ :].*")
 _MAX_INVOCATIONS = 10**7
@@ -39,10 +49,20 @@ def read_ncu(text: str) -> Profile:
     """Parses ncu's output, as CSV or as text, into launches with metrics in base units."""
     if errors := error_lines(text):
         raise UnusableOutput(machine_fault(text) or f"ncu: {errors[0]}")
-    lines = lines_of(text)
+    lines = lines_of(text := with_ncu_headings(text))
     if not (launches := launches_in_tables(lines) if has_table(text) else launches_in_text(lines)):
         raise UnusableOutput(why_no_launch(text))
     return in_base_units(launches)
+
+
+def with_ncu_headings(text: str) -> str:
+    """The text with a header in another letter case, or with padded names, as ncu spells it."""
+
+    def heading(field: re.Match[str]) -> str:
+        name = field[0].strip()
+        return _HEADINGS.get(name.lower(), name.lower() if "__" in name and name.isupper() else field[0])
+
+    return _RETYPED_HEADER.sub(lambda header: re.sub(r'[^",;\t\r]+', heading, header[0]), text)
 
 
 def is_ncu_output(text: str) -> bool:
@@ -134,7 +154,8 @@ def _tables(lines: Iterator[str]) -> list[_Table]:
 def _empty_table(line: str, header: re.Match[str]) -> _Table:
     quote, delimiter = header[1], header[2]
     names = _fields(line[header.start() :], delimiter)
-    first = "[0-9]*" if names[0] in ("ID", "Process ID") else '[^"]*' if quote else ".*"
+    # pandas writes 0.0 in a column of whole numbers that has a gap, as under the row of units.
+    first = r"[0-9]*(?:\.0)?" if names[0] in ("ID", "Process ID") else '[^"]*' if quote else ".*"
     row_start = re.compile(rf' *"{first}("{delimiter}|"?$)' if quote else rf" *{first} *{delimiter}")
     return _Table(names, delimiter, row_start, line[: header.start()] in (delimiter, f'""{delimiter}'), [])
 
@@ -205,7 +226,8 @@ def _by_column(table: _Table) -> list[Launch]:
 
 def _launch(row: Row) -> Launch:
     if not row.get("Kernel Name"):
-        raise UnusableOutput("ncu's table has a row that is not a launch")
+        values = ",".join(row.values())
+        raise UnusableOutput(f"ncu's table has a row that is not a launch, with no Kernel Name: {values[:120]!r}")
     average_of = _integer(row, "Invocations")
     if average_of is not None and not 0 < average_of <= _MAX_INVOCATIONS:
         raise UnusableOutput(f"ncu's table claims {average_of} invocations")
@@ -214,8 +236,8 @@ def _launch(row: Row) -> Launch:
         kernel=row["Kernel Name"],
         grid=row.get("Grid Size", ""),
         block=row.get("Block Size", ""),
-        stream=row.get("Stream", ""),
-        ranges=_RANGE.findall(" ".join(text for column, text in row.items() if "_Range:" in column)),
+        stream=row.get("Stream", "").removesuffix(".0"),
+        ranges=_RANGE.findall(" ".join(text for column, text in row.items() if "range:" in column.lower())),
         average_of=average_of,
     )
 
@@ -223,9 +245,9 @@ def _launch(row: Row) -> Launch:
 def _integer(row: Row, column: str) -> int | None:
     if column not in row:
         return None
-    if not re.fullmatch(r"[0-9]{1,12}([., \u00a0\u202f][0-9]{3}){0,3}", row[column]):
+    if not re.fullmatch(r"[0-9]{1,12}([., \u00a0\u202f][0-9]{3}){0,3}", digits := row[column].removesuffix(".0")):
         raise UnusableOutput(f"ncu's table has '{row[column]}' in its column {column}")
-    return int(re.sub("[^0-9]", "", row[column]))
+    return int(re.sub("[^0-9]", "", digits))
 
 
 def _advice(section: str, row: Row) -> Advice:
