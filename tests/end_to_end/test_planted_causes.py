@@ -66,6 +66,12 @@ def test_each_cells_source_lines_share_all_of_its_samples(measured):
     assert [*shares.values()] == pytest.approx([100] * len(shares), abs=1)
 
 
+def test_metrics_have_a_label_a_unit_and_ncus_name(measured):
+    text = why(measured, "pair=no_padding", "--metrics")
+    assert re.search(r"DRAM traffic +[\d.]+ MB +[\d.]+ MB +dram__bytes.sum\n", text)
+    assert re.search(r"Shared wavefronts +[\d,]+ +[\d,]+ +memory_l1_wavefronts_shared\n", text)
+
+
 def test_one_comparison_shows_its_lines_and_its_difference_in_machine_code(measured):
     text = why(measured, "pair=no_padding")
     assert re.search(r"Hottest lines of slow.*\n +\d+%  kernels.cuh:3\d, waiting for .*\n.*tile\[", text), text

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from kernelsweep.harness import INCLUDE_FOLDER
+from kernelsweep.harness.python.arrays import NumPy
+from kernelsweep.harness.python.cell import Cell
 from projects import PROGRAMS
 
 pytestmark = pytest.mark.xdist_group("matrix_files")
@@ -66,3 +68,9 @@ def test_a_bad_file_is_refused_with_the_cause(load, text, words):
     finished = load(text)
     assert (finished.returncode, finished.stdout) == (1, "")
     assert words in finished.stderr
+
+
+def test_the_python_harness_refuses_a_compressed_file_too(tmp_path):
+    (path := tmp_path / "matrix.smtx").write_bytes(gzip.compress(b"1, 1, 0\n0 0\n"))
+    with pytest.raises(ValueError, match="Unpack it first"):
+        Cell({"path": str(path)}, NumPy()).matrix()

@@ -39,7 +39,9 @@ class _Builds:
         """The machine code of a cell's kernels. Raises UnusableOutput with the reason if it is unknown."""
         kernels, have_run = compiled_kernels(cell := self._cells[number])
         if not kernels:
-            raise UnusableOutput("it has kernels that no build of its own compiled")
+            raise UnusableOutput(
+                "it ran a kernel that its build did not compile" if have_run else "no kernel was built for it"
+            )
         if not ((folder := BuildFolder(self._root, cell.entry["build"])).is_intact() and folder.out.is_file()):
             raise UnusableOutput("its build left no file {out} here")
         listings = machine_code(folder.out, {kernel["function"] for kernel in kernels})

@@ -62,7 +62,8 @@ def base_unit(study: Study, reference: str) -> str:
     if unit := next((unit for pattern, unit in _UNITS_BY_NAME if re.fullmatch(pattern, reference)), None):
         return unit
     unit = study.metric_units.get(reference, "") if reference not in SUMMARY else ""
-    return _NCU_UNITS.get(unit, unit)
+    # ncu gives its counts of wavefronts the unit "sectors".
+    return "" if reference.startswith("memory_l1_wavefronts") else _NCU_UNITS.get(unit, unit)
 
 
 def with_prefix(base: str, values: Iterable[float]) -> Unit:
