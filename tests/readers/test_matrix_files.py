@@ -5,6 +5,7 @@ import gzip
 import lzma
 import subprocess
 
+import numpy
 import pytest
 
 from kernelsweep.harness import INCLUDE_FOLDER
@@ -73,4 +74,4 @@ def test_a_bad_file_is_refused_with_the_cause(load, text, words):
 def test_the_python_harness_refuses_a_compressed_file_too(tmp_path):
     (path := tmp_path / "matrix.smtx").write_bytes(gzip.compress(b"1, 1, 0\n0 0\n"))
     with pytest.raises(ValueError, match="Unpack it first"):
-        Cell({"path": str(path)}, NumPy()).matrix()
+        Cell({"path": str(path)}, NumPy(numpy, on_gpu=False)).matrix()
