@@ -2,9 +2,10 @@
 
 import pytest
 
-from drawings import H100
+from drawings import H100, copy_tables, read, study_of
 from kernelsweep.cli.why import run_why
 from kernelsweep.errors import KernelsweepError
+from kernelsweep.present.views.explanations import Explainer
 
 
 def why(study, metrics=False, listing=False, **selection):
@@ -34,6 +35,18 @@ def test_two_cells_without_a_baseline_are_explained_against_each_other_with_labe
     text = " ".join(why("sampling", metrics=True, experiment="why", ranks="1").split())
     assert "moves 2.0x fewer bytes to and from DRAM (1.11 GB against 2.22 GB)" in text
     assert "DRAM traffic 1.11 GB 2.22 GB dram__bytes.sum" in text
+
+
+@pytest.mark.parametrize(("blocks", "words"), [(40, "40 blocks did not decide it"), (8, "`compare.max_blocks` of 10")])
+def test_an_unclear_comparison_is_explained_from_the_baselines_side_too(tmp_path, blocks, words):
+    results = copy_tables(H100 / "triton", tmp_path / "results")
+    compared = read(results, "comparisons").assign(blocks=blocks, latency_verdict=None)
+    compared.loc[compared.verdict.eq("faster"), "verdict"] = "unclear"
+    compared.to_parquet(results / "comparisons.parquet")
+    explainer = Explainer(study_of(results))
+    row, baseline = next(pair for pair, each in explainer.comparisons.items() if each["verdict"] == "unclear")
+    text = explainer.explain(baseline, row).text
+    assert (text.startswith("eager "), words in text) == (True, True), text
 
 
 def test_a_librarys_kernel_has_its_own_registers():

@@ -143,7 +143,7 @@ def _reversed(comparison: Row | None) -> Row | None:
     if not (comparison and comparison["speedup"]):
         return None
     opposite = {"faster": "slower", "slower": "faster"}
-    swapped = {"speedup": 1 / comparison["speedup"], "blocks": comparison["blocks"]}
+    swapped = {"speedup": 1 / comparison["speedup"], "blocks": comparison["blocks"], "alpha": comparison["alpha"]}
     for own, theirs in (("time_ns", "baseline_time_ns"), ("latency_ns", "baseline_latency_ns")):
         swapped |= {own: comparison[theirs], theirs: comparison[own]}
     return swapped | {name: opposite.get(comparison[name], comparison[name]) for name in ("verdict", "latency_verdict")}
