@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from projects import DATA, KERNELSWEEP, REPOSITORY, Project
+from projects import DATA, REPOSITORY, Project
 
 pytestmark = pytest.mark.xdist_group("causes")
 
@@ -43,7 +43,7 @@ def measured(tmp_path_factory):
 
 
 def why(project, *arguments):
-    assert project.call([*KERNELSWEEP, "why", *arguments]) == 0, project.output
+    project.kernelsweep("why", *arguments)
     return project.output
 
 

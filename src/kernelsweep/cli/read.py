@@ -84,7 +84,7 @@ def read_any(
     if rows is not None and name not in (None, "csv"):
         raise UnusableOutput(f"timing.rows is for a table of times, and this file's format is {name}. Leave it out")
     if name == "ncu":
-        return _launches(read_ncu(text), output_warnings(text))
+        return _launches(read_ncu(with_ncu_headings(text)), output_warnings(text))
     if name == "matrix":
         return _from_rows([_matrix_row(read_matrix(text))])
     if name not in ("gbench", "nvbench") and (crash := _CRASH.search(text)):

@@ -10,9 +10,7 @@ from dataclasses import dataclass, field
 
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.partial_numbers import require_whole_times
-from kernelsweep.readers.printed_numbers import NANOSECONDS as NANOSECONDS
 from kernelsweep.readers.printed_numbers import in_nanoseconds
-from kernelsweep.readers.printed_numbers import valid_time as valid_time
 
 # Raise it when the readers come to give other times for some output. What they have read is then measured again.
 READERS_VERSION = "2"

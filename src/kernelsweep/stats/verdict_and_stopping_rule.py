@@ -7,7 +7,7 @@ Larsson and Koolen, arXiv:2009.03167). The values that are not rejected form the
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from statistics import geometric_mean, median
 from typing import NamedTuple
@@ -108,6 +108,7 @@ def gate_level(alpha: float, gate_alpha: float, cases: int) -> float:
     return min(alpha, gate_alpha / cases)
 
 
+@cache
 def fewest_blocks(alpha: float) -> int:
     """The fewest blocks that can give a verdict. With fewer, even a bet that wins every block rejects nothing."""
     return next(blocks for blocks in count(1) if _wealth([1.0] * blocks) >= 2 / alpha)

@@ -70,11 +70,13 @@ def explain(own: Arm, other: Arm, comparison: Mapping[str, Any] | None = None) -
         (comparison["time_ns"], comparison["baseline_time_ns"]) if comparison else (own.row[column], other.row[column])
     )
     speedup, verdict = comparison.get("speedup") or theirs / mine, comparison.get("verdict")
-    needed = fewest_blocks(comparison["alpha"]) if verdict == "unclear" else 0
-    # With so few blocks, even a large difference is unclear.
-    verdict = None if (is_cut_short := verdict == "unclear" and comparison["blocks"] < needed) else verdict
-    claim = _claim(own, other, speedup, verdict, f"{time(mine)} against {time(theirs)}{_TIMES[column]}")
-    claim = f"{claim.removesuffix('.')}, which needs a `compare.max_blocks` of {needed}." if is_cut_short else claim
+    both_times = f"{time(mine)} against {time(theirs)}{_TIMES[column]}"
+    if verdict == "unclear" and comparison["blocks"] < (needed := fewest_blocks(comparison["alpha"])):
+        # With so few blocks, even a large difference is unclear.
+        verdict, untested = None, _claim(own, other, speedup, None, both_times)
+        claim = f"{untested.removesuffix('.')}, which needs a `compare.max_blocks` of {needed}."
+    else:
+        claim = _claim(own, other, speedup, verdict, both_times)
     own, other = _with_short_names(own, other)
     counts_the_host = column == "time_ns" and own.row.get("timer") not in _GPU_TIMERS
     is_different = verdict in ("faster", "slower") or (not verdict and max(speedup, 1 / speedup) >= _SMALLEST_UNTESTED)

@@ -23,7 +23,7 @@ from kernelsweep.model.builds_and_runs import Run
 from kernelsweep.model.trace_activities import API_CALLS, GPU_WORK
 from kernelsweep.readers.batch_output import Report
 from kernelsweep.readers.kernel_names import kernel_digest
-from kernelsweep.readers.printed_times import valid_time
+from kernelsweep.readers.printed_numbers import valid_time
 from kernelsweep.readers.text import file_text
 from kernelsweep.stats.trace_regions import Timeline
 from kernelsweep.stats.traced_calls import Calls, instances_by_process, traced_calls

@@ -48,3 +48,8 @@ REQUESTED = (*COLUMNS, "group:smsp__pcsamp_warp_stall_reasons", SAMPLE_COUNT)
 
 # A warp in these states is ready to run.
 NOT_STALLED = ("selected", "not_selected")
+
+
+def counts_stalls(metric: str) -> bool:
+    """Whether it is a stall reason's samples. A full profile also has the part of each in which no warp issued."""
+    return metric.startswith(STALL_SAMPLES) and "not_issued" not in metric

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
 from kernelsweep.backends.nvidia.ncu.source_page import KernelCode
 from kernelsweep.errors import UnusableOutput
-from kernelsweep.readers.printed_times import NANOSECONDS
+from kernelsweep.readers.printed_numbers import NANOSECONDS
 
 Value = float | str | None
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kernelsweep.backends.nvidia.ncu.cause_counters import NOT_STALLED, STALL_SAMPLES
+from kernelsweep.backends.nvidia.ncu.cause_counters import NOT_STALLED, STALL_SAMPLES, counts_stalls
 from kernelsweep.backends.nvidia.ncu.metric_names import DURATION
 from kernelsweep.readers.kernel_names import function_name
 
@@ -54,7 +54,7 @@ def main_kernel_metrics(launches: Sequence[WeightedLaunch]) -> dict[str, Any]:
 
 def stall_metrics(launches: Sequence[WeightedLaunch], source_lines: Sequence[Sequence[Any]]) -> dict[str, Any]:
     """The columns about the stall that holds warps up most, and the line where it does."""
-    names = [name for name in launches[0].metrics if name.startswith(STALL_SAMPLES) and "not_issued" not in name]
+    names = [*filter(counts_stalls, launches[0].metrics)]
     shares, samples, time = dict.fromkeys(names, 0.0), 0.0, sum(launch.time_ns for launch in launches)
     for launch in launches:
         samples += (own := sum(launch.metrics[name] or 0 for name in names))

@@ -49,7 +49,7 @@ def read_ncu(text: str) -> Profile:
     """Parses ncu's output, as CSV or as text, into launches with metrics in base units."""
     if errors := error_lines(text):
         raise UnusableOutput(machine_fault(text) or f"ncu: {errors[0]}")
-    lines = lines_of(text := with_ncu_headings(text))
+    lines = lines_of(text)
     if not (launches := launches_in_tables(lines) if has_table(text) else launches_in_text(lines)):
         raise UnusableOutput(why_no_launch(text))
     return in_base_units(launches)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from kernelsweep.backends.nvidia.ncu.cause_counters import ENTRY_ADDRESSES, STALL_SAMPLES
+from kernelsweep.backends.nvidia.ncu.cause_counters import ENTRY_ADDRESSES, STALL_SAMPLES, counts_stalls
 from kernelsweep.errors import UnusableOutput
 from kernelsweep.readers.kernel_names import function_name
 
@@ -81,8 +81,7 @@ def read_samples(page: Iterable[str]) -> list[Sampled]:
     for row in (row for row in rows if row[0].isdecimal()):
         # From the end, since the name of a range may hold any quotes.
         fields, stalls = dict(zip(rows[0][::-1], row[::-1], strict=False)), defaultdict[str, Counter[str]](Counter)
-        # A full profile also has the part of each count in which no warp issued.
-        for name in (name for name in fields if name.startswith(STALL_SAMPLES) and "not_issued" not in name):
+        for name in filter(counts_stalls, fields):
             for address, count in _SAMPLES_AT.findall(fields[name]):
                 stalls[address][name.removeprefix(STALL_SAMPLES)] = int(count.replace(",", ""))
         entries = re.findall(r": ([0-9]+)", fields.get(ENTRY_ADDRESSES, "").replace(",", ""))
@@ -151,8 +150,6 @@ def _value_of(text: str) -> str:
 
 
 def _listing(instructions: Instructions) -> str:
-    if not instructions:
-        return ""
     first, last = int(instructions[0][0], 16), int(instructions[-1][0], 16)
 
     def relative(address: re.Match[str]) -> str:
