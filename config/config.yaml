@@ -20,6 +20,7 @@ defaults:
   timeout: 60
   check: {}
   profile:
+    why: true    # naming metrics would otherwise leave out the counters that explain a verdict
     metrics:
       - dram__bytes.sum
       - l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum
