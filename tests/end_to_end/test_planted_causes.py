@@ -1,4 +1,4 @@
-"""The explanations of `benchmarks/causes`, from the records of a real GPU."""
+"""The explanations of `benchmarks/causes`, from the records of an H100."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from projects import DATA, REPOSITORY, Project
 pytestmark = pytest.mark.xdist_group("causes")
 
 PLANTED = {
-    "wide_type": ("memory traffic", "2.0+x fewer bytes to and from DRAM"),
+    "wide_type": ("memory traffic", "1.99x fewer bytes to and from DRAM"),
     "past_l1": ("memory traffic", "fewer bytes from L2"),
     "by_columns": ("uncoalesced access", "8.0x the ideal number of sectors.*at kernels.cuh:29"),
     "no_padding": ("bank conflicts", "16.5x the ideal number of wavefronts"),
@@ -22,7 +22,7 @@ PLANTED = {
     "atomic_each": ("atomics", "atomic accesses to global memory"),
     "few_blocks": ("small grid", "32 blocks of 256 threads for 132 SMs"),
     "in_pieces": ("launches", "1 against the 32 of slow"),
-    "round_trip": ("copies", "copying 16.8 MB, against none"),
+    "round_trip": ("copies", "In the trace, which is a slower run, slow spends 1.71 ms copying 16.8 MB, against none"),
     "host_pause": ("host overhead", "slow spends longer on the host"),
     "double_literal": ("double precision", "839 million operations in double precision"),
     "modulo": ("instruction count", "fewer instructions"),
