@@ -210,3 +210,15 @@ def test_pytorch_modules_with_a_backward_pass(tmp_path):
     forward, both = project.table()
     assert (forward["status"], both["status"]) == ("ok", "wrong")
     assert "gradient of argument 0" in both["reason"]
+
+
+def test_an_axis_named_cache_reaches_the_function_and_not_the_calls_own_folder(project):
+    project.write("f.py", "def f(cache):\n    if cache != 'warm': raise NotImplementedError(cache)\n")
+    kernel = {"device": "cpu", "python": sys.executable, "call": "f.py:f", "timing": {"repeats": 1}}
+    matrix = {"kernel": "f", "cache": ["cold", "warm"]}
+    project.configure({"kernels": {"f": kernel}, "experiments": {"e": {"matrix": matrix}}})
+    project.run()
+    assert [(row["status"], row["reason"]) for row in project.table()] == [
+        ("unsupported", "timing: cold"),
+        ("ok", None),
+    ]

@@ -84,11 +84,12 @@ def test_libraries_are_not_preloaded_ahead_of_a_variable_that_the_code_sets(proj
     assert bool(cell.runs["timing"].preload) == is_preloaded
 
 
-def test_an_axis_that_no_function_names_gets_a_warning(project):
-    plan(project, {"k": {"call": "f.py:f"}}, {"rows": [1, 2], "colums": [1, 2]})
+@pytest.mark.parametrize("axis", ["colums", "cache"])
+def test_an_axis_that_no_function_names_gets_a_warning(project, axis):
+    plan(project, {"k": {"call": "f.py:f"}}, {"rows": [1, 2], axis: [1, 2]})
     sweep = plan_sweep(project.root)
     (warning,) = unused_axis_warnings(sweep.config, sweep.cells)
-    assert "'colums'" in warning
+    assert f"'{axis}'" in warning
 
 
 def test_arms_are_forked_only_if_all_can_be_and_on_the_host_only_from_one_parent(project):

@@ -10,6 +10,7 @@ from kernelsweep.model.builds_and_runs import CALL_PROGRAM
 
 # The settings that name a function.
 FUNCTIONS = ("call", "inputs", "reference", "init")
+CACHE_OPTION = "--cache="
 
 
 def call_command(settings: Settings, check: Check | None) -> str:
@@ -24,4 +25,4 @@ def call_command(settings: Settings, check: Check | None) -> str:
     for name in ("rtol", "atol"):
         if check and (tolerance := getattr(check, name)) is not None:
             words.append(f"--{name}={float(tolerance)!r}")
-    return shlex.join([*words, "--cache={cache}", "{cells}"])
+    return shlex.join([*words, CACHE_OPTION + "{cache}", "{cells}"])
