@@ -15,6 +15,12 @@ _WORKFLOW_REFERENCE = re.compile(rb"^(from kernelsweep import .*\bWORKFLOW|inclu
 
 _DEFAULT_PROFILE, _SLURM_PROFILE = "profiles/default", "profiles/slurm"
 _PROJECT_SNAKEFILES = ("Snakefile", "workflow/Snakefile")
+# Each takes all the words up to the next option, and Snakemake answers one without `=` with a traceback.
+_OPTIONS_OF_PAIRS = (
+    *("--config", "-C", "--resources", "--res", "--default-resources", "--default-res"),
+    *("--set-threads", "--set-resources", "--set-scatter", "--set-resource-scopes"),
+    *("--groups", "--group-components", "--consider-ancient"),
+)
 
 _HELP = """\
 usage: kernelsweep run [TARGET ...] [OPTION ...]
@@ -42,6 +48,7 @@ def run_snakemake(arguments: list[str]) -> NoReturn:
     if {"-h", "--help"} & {*takewhile(lambda word: word != "--", arguments)}:
         print(_HELP)
         sys.exit(0)
+    _check_pairs(arguments)
     _check_syntax(arguments)
     own = next(filter(includes_our_workflow, map(Path, _PROJECT_SNAKEFILES)), None)
     # If the folder holds an unrelated workflow, neither its Snakefile nor its profile is used.
@@ -56,6 +63,16 @@ def run_snakemake(arguments: list[str]) -> NoReturn:
 def includes_our_workflow(snakefile: Path) -> bool:
     """Whether the Snakefile uses kernelsweep's workflow, and is not that of an unrelated one."""
     return snakefile.is_file() and bool(_WORKFLOW_REFERENCE.search(snakefile.read_bytes()))
+
+
+def _check_pairs(arguments: list[str]) -> None:
+    for at, option in enumerate(arguments):
+        if option in _OPTIONS_OF_PAIRS:
+            for word in takewhile(lambda each: each[:1] != "-", arguments[at + 1 :]):
+                if "=" not in word:
+                    raise KernelsweepError(
+                        f"{option} takes NAME=VALUE, and got {word}. If that is a target, put it before {option}."
+                    )
 
 
 def _check_syntax(arguments: list[str]) -> None:
