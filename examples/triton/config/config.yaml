@@ -2,7 +2,7 @@
 defaults:
   inputs: rmsnorm.py:make_inputs    # gets `rows` and `width`, which its signature names
   reference: rmsnorm.py:eager
-  profile: {metrics: dram__bytes.sum, why: true}
+  profile: {metrics: dram__bytes.sum}
   trace: {categories: {elementwise: elementwise, reduction: reduce}}
 
 kernels:
