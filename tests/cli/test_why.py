@@ -49,6 +49,12 @@ def test_an_unclear_comparison_is_explained_from_the_baselines_side_too(tmp_path
     assert (text.startswith("eager "), words in text) == (True, True), text
 
 
+@pytest.mark.parametrize(("flags", "k"), [("O3", "128"), ("regs32", "128"), ("O3", "512")])
+def test_the_tail_of_a_few_long_rows_is_not_blamed_on_the_grid_or_on_registers(flags, k):
+    text = why(".", kernel="vectorised", flags=flags, dataset="skewed", k=k)
+    assert ("leaves SMs idle" in text.splitlines()[2], "grid" in text, "limited by" in text) == (True, False, False)
+
+
 def test_a_librarys_kernel_has_its_own_registers():
     text = " ".join(why("tuning", metrics=True).split())
     assert "Registers per thread 215 254 registers" in text

@@ -53,6 +53,7 @@ COPYING = {"ncu_time_ns": 1e5, "trace_kernel_ns": 1e5, "trace_copy_ns": 2e5, "tr
         (IDLE | {c.FP64_BUSY: 90, "ncu_flops_fp64": 3e9}, "double precision", "3 billion operations"),
         (IDLE | {c.FP64_BUSY: 90, "ncu_flops_fp64": None}, "double precision", "90% busy"),
         (IDLE | {c.SMS_ACTIVE: 24, "ncu_main_blocks": 32, "ncu_main_waves": 0.03}, "small grid", "32 blocks of 256"),
+        (IDLE | {c.SMS_ACTIVE: 1, "ncu_main_blocks": 1, "ncu_main_waves": 0.0}, "small grid", "1 block of 256"),
         (
             IDLE | {c.OCCUPANCY: 24, c.THEORETICAL_OCCUPANCY: 25, "ncu_occupancy_limiter": "registers"},
             "occupancy",
@@ -134,6 +135,10 @@ def test_latency_that_gpu_time_hides_is_host_overhead():
 def test_without_evidence_no_cause_is_named_and_the_text_says_what_would_tell(slow, verdict, words):
     found = explained(row(300, slow), row(100, {"machine_code": "1"}), verdict)
     assert (found.cause, words in found.reason) == (None, True), found
+
+
+def test_the_bound_agrees_with_the_percentage_as_it_is_shown():
+    assert explained(row(300), row(100, {c.DRAM_BUSY: 59.8})).bound == "new is bound by DRAM bandwidth, at 60% of peak."
 
 
 def test_copies_that_hide_behind_kernels_are_no_bound():

@@ -52,7 +52,7 @@ def describe_bound(arm: Arm, elapsed_ns: float | None) -> str:
     if busy and copying > max(busy / 2, arm.total("trace_kernel_ns")):
         return f"{arm.name} is bound by copies, which take {copying / busy:.0%} of its GPU time."
     unit, share = busiest_unit(arm)
-    if share >= SATURATED_PCT:
+    if round(share) >= SATURATED_PCT:
         return f"{arm.name} is bound by {unit}, at {share:.0f}% of peak."
     if not share:
         return ""

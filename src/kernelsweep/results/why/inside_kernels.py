@@ -4,6 +4,7 @@ A cause needs two things: the arms differ in its counter, and the unit that it l
 busiest. Its cost is the part of that unit's busy time that the faster arm does without.
 """
 
+import math
 from collections.abc import Iterator
 
 from kernelsweep.backends.nvidia.ncu import cause_counters as counters
@@ -166,21 +167,29 @@ class KernelEvidence:
         if in_flight < 1.2 or gain < _SMALLEST_RATIO:
             return
         cost = self._time_ns * (1 - 1 / gain)
-        blocks, allowed = self._both("ncu_main_blocks"), self._both(counters.THEORETICAL_OCCUPANCY)
-        threads = [count * each for count, each in zip(blocks, self._both("ncu_main_threads"), strict=True)]
-        is_small = 0 < slow.total("ncu_main_waves") < 1 and (blocks[1] > blocks[0] or threads[1] > threads[0])
-        if is_small:
+        # Warps that finish unevenly also leave few in flight. So the grid or a limit must account for half the ratio.
+        needed, allowed = max(1.15, math.sqrt(in_flight)), self._both(counters.THEORETICAL_OCCUPANCY)
+        if self._gain_from_the_grid() >= needed:
             grid = f"{_blocks(slow)} for {number(slow.total(counters.SM_COUNT))} SMs"
             evidence = (
                 f"{slow.name} has too small a grid to fill the GPU: {grid}, against {_blocks(fast)} for {fast.name}"
             )
             yield Cause("small grid", evidence, cost)
-        elif allowed[1] >= 1.15 * allowed[0] > 0 and slow.has("ncu_occupancy_limiter"):
+        elif allowed[1] >= needed * allowed[0] > 0 and occupancy[1] > allowed[0] and slow.has("ncu_occupancy_limiter"):
             reached = f"it reaches {occupancy[0]:.0f}%, against {occupancy[1]:.0f}% for {fast.name}"
             yield Cause("occupancy", f"{slow.name} has its occupancy limited by {_limiter(slow)}: {reached}", cost)
         elif active[1] >= 1.3 * active[0]:
             evidence = f"{slow.name} leaves SMs idle: they work for {active[0]:.0f}% of its time"
             yield Cause("idle SMs", f"{evidence}, against {active[1]:.0f}% for {fast.name}", cost)
+
+    def _gain_from_the_grid(self) -> float:
+        """How many times more warps the faster arm's grid can keep in flight. More than one wave adds none."""
+        blocks, sizes = self._both("ncu_main_blocks"), self._both("ncu_main_threads")
+        if not (blocks[0] and sizes[0] and self._slow.has("ncu_main_waves")):
+            return 1
+        larger, waves = blocks[1] / blocks[0] * max(1, sizes[1] / sizes[0]), self._slow.total("ncu_main_waves")
+        # ncu rounds the waves of a few blocks to 0.
+        return min(larger, 1 / waves) if waves else larger
 
     def _traffic(self) -> Iterator[Cause]:
         reads, writes = self._both(counters.L2_READ_BYTES), self._both(counters.L2_WRITE_BYTES)
