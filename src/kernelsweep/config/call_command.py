@@ -1,6 +1,6 @@
 """Turns `call` and the settings that go with it into the command of a batch program.
 
-The command is part of the keys of stored results, so its spelling must not change.
+The filled-in command is part of the keys of stored results, so its spelling must not change.
 """
 
 import shlex
@@ -10,7 +10,8 @@ from kernelsweep.model.builds_and_runs import CALL_PROGRAM
 
 # The settings that name a function.
 FUNCTIONS = ("call", "inputs", "reference", "init")
-CACHE_OPTION = "--cache="
+# The same folder as {cache}, under a name that an axis called `cache` does not replace.
+CALL_CACHE = "call.cache"
 
 
 def call_command(settings: Settings, check: Check | None) -> str:
@@ -25,4 +26,4 @@ def call_command(settings: Settings, check: Check | None) -> str:
     for name in ("rtol", "atol"):
         if check and (tolerance := getattr(check, name)) is not None:
             words.append(f"--{name}={float(tolerance)!r}")
-    return shlex.join([*words, CACHE_OPTION + "{cache}", "{cells}"])
+    return shlex.join([*words, f"--cache={{{CALL_CACHE}}}", "{cells}"])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import PurePath
 
-from kernelsweep.config.call_command import CACHE_OPTION, FUNCTIONS
+from kernelsweep.config.call_command import CALL_CACHE, FUNCTIONS
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Check, Config, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in_command, split_words
@@ -272,12 +272,10 @@ def comparison_key(cell: Run, baseline: Run) -> str:
 
 def _invocation(settings: RunSettings, fill: Placeholders, build: Build | None) -> Invocation:
     fill.values.setdefault("cache", CACHE)
+    fill.values[CALL_CACHE] = CACHE
     fill.values |= {"out": OUT} if build and build.makes_out else {}
     fill.values |= {"cells": CELLS} if settings.batch else {}
     command = fill.command(settings.run or "", "run")
-    if is_a_call(command):
-        # An axis or variable named `cache` is for the function, and must not replace the call's own folder.
-        command = tuple(CACHE_OPTION + CACHE if word.startswith(CACHE_OPTION) else word for word in command)
     prefix = fill.command(settings.prefix, "prefix") if settings.prefix else ()
     return Invocation(prefix, command, fill.env(settings.env, "env"), fill.folder(settings.cwd))
 

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kernelsweep.config.call_command import CACHE_OPTION
 from kernelsweep.config.merge_settings import MergedSettings
 from kernelsweep.config.models import Config, Experiment, RunSettings
 from kernelsweep.config.placeholder_syntax import names_in, names_in_command
@@ -97,9 +96,6 @@ def _placeholders_in(settings: MergedSettings) -> set[str]:
     for block in (common, *_stages(settings)):
         commands += [value for name in _COMMANDS if isinstance(value := getattr(block, name, None), str)]
         texts += [*block.env.values(), *(value for name in _TEXTS if (value := getattr(block, name, None)))]
-    if common.call:
-        # A call's own folder is no use of an axis named `cache`.
-        commands = [command.replace(CACHE_OPTION + "{cache}", "") for command in commands]
     return set[str]().union(*map(names_in_command, commands), *map(names_in, texts))
 
 
