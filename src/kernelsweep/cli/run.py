@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn
@@ -65,14 +66,21 @@ def includes_our_workflow(snakefile: Path) -> bool:
     return snakefile.is_file() and bool(_WORKFLOW_REFERENCE.search(snakefile.read_bytes()))
 
 
+def _values_of(options: Collection[str], arguments: list[str]) -> Iterator[tuple[str, str]]:
+    """Each word that one of these options takes, with the option."""
+    for at, word in enumerate(arguments):
+        option, _, attached = word.partition("=")
+        if option in options:
+            for value in [attached] if attached else takewhile(lambda each: each[:1] != "-", arguments[at + 1 :]):
+                yield option, value
+
+
 def _check_pairs(arguments: list[str]) -> None:
-    for at, option in enumerate(arguments):
-        if option in _OPTIONS_OF_PAIRS:
-            for word in takewhile(lambda each: each[:1] != "-", arguments[at + 1 :]):
-                if "=" not in word:
-                    raise KernelsweepError(
-                        f"{option} takes NAME=VALUE, and got {word}. If that is a target, put it before {option}."
-                    )
+    for option, word in _values_of(_OPTIONS_OF_PAIRS, arguments):
+        if "=" not in word:
+            raise KernelsweepError(
+                f"{option} takes NAME=VALUE, and got {word}. If that is a target, put it before {option}."
+            )
 
 
 def _check_syntax(arguments: list[str]) -> None:
@@ -80,13 +88,10 @@ def _check_syntax(arguments: list[str]) -> None:
 
     Snakemake reads them before our workflow does. It would not name the faulty line, and could hang on aliases.
     """
-    for at, word in enumerate(arguments):
-        option, _, attached = word.partition("=")
-        if option in ("--configfile", "--configfiles"):
-            from kernelsweep.config.yaml_document import read_document, reject_alias_explosion
+    for _, name in _values_of(("--configfile", "--configfiles"), arguments):
+        from kernelsweep.config.yaml_document import read_document, reject_alias_explosion
 
-            for name in [attached] if attached else takewhile(lambda each: each[:1] != "-", arguments[at + 1 :]):
-                if name.startswith("results/") and not name.endswith((".yaml", ".yml", ".json")):
-                    raise KernelsweepError(f"--configfile takes {name} for a config. Put the target before it.")
-                read_document(Path(name))
-                reject_alias_explosion(Path(name))
+        if name.startswith("results/") and not name.endswith((".yaml", ".yml", ".json")):
+            raise KernelsweepError(f"--configfile takes {name} for a config. Put the target before it.")
+        read_document(Path(name))
+        reject_alias_explosion(Path(name))
